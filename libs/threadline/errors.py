@@ -1,0 +1,33 @@
+"""One error type for each thing that a caller would handle differently."""
+
+
+class ThreadlineError(Exception):
+    """The base of every error that Threadline raises. Its text says what happened and what to do next."""
+
+
+class SetupError(ThreadlineError):
+    """A user's file, setting or machine is not as Threadline needs it. Shown without a traceback."""
+
+
+class UnavailableError(ThreadlineError):
+    """The bus or the database did not answer. The same call may work later."""
+
+
+class StoreFullError(UnavailableError):
+    """A stream has reached its size limit and refused a write."""
+
+
+class InvalidError(ThreadlineError):
+    """A request is malformed."""
+
+
+class TooLargeError(InvalidError):
+    """A request is over a stated size limit."""
+
+
+class NotFoundError(ThreadlineError):
+    """No such agent, thread, run or waiting item."""
+
+
+class ConflictError(ThreadlineError):
+    """A request contradicts what is already recorded."""
