@@ -1,0 +1,1 @@
+"""The local stack: real NATS, real Postgres and the services, as supervised processes."""

@@ -1,0 +1,82 @@
+"""The process that ends what a stack started, once the starter is gone, even by SIGKILL.
+
+The starter writes one line per child, "PID SIGNAL", to this process's standard input, and the end of that input
+means that it has died. A process group is not enough to find a child's own children, since MCP servers and Postgres
+backends start sessions of their own, so the reaper keeps a list of each child's descendants as well.
+"""
+
+import contextlib
+import os
+import select
+import signal
+from dataclasses import dataclass, field
+
+import psutil
+
+from threadline_cli.stack.waiting import wait_until
+
+SCAN_SECONDS = 1
+GRACE_SECONDS = 5
+
+
+@dataclass
+class Family:
+    """A child, which leads a process group, and the descendants that it has been seen to have."""
+
+    head: psutil.Process
+    stop_signal: int
+    descendants: set[psutil.Process] = field(default_factory=set)
+
+    def scan(self) -> None:
+        self.descendants = set(filter(is_alive, self.descendants))
+        with contextlib.suppress(psutil.Error):
+            self.descendants.update(self.head.children(recursive=True))
+
+    def ask_to_stop(self) -> None:
+        self.scan()
+        with contextlib.suppress(psutil.Error):
+            self.head.send_signal(self.stop_signal)
+
+    def kill(self) -> None:
+        # psutil refuses to signal a pid that has passed to another process. The group needs the same care.
+        if self.head.is_running() or not psutil.pid_exists(self.head.pid):
+            with contextlib.suppress(OSError):
+                os.killpg(self.head.pid, signal.SIGKILL)
+        for process in self.descendants:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def main() -> None:
+    families: list[Family] = []
+    with open(0, "rb", buffering=0) as orders:
+        while True:
+            if select.select([orders], [], [], SCAN_SECONDS)[0]:
+                if not (line := orders.readline()):
+                    break
+                pid, stop_signal = map(int, line.split())
+                with contextlib.suppress(psutil.Error):
+                    families.append(Family(psutil.Process(pid), stop_signal))
+            for family in list(families):
+                if is_alive(family.head):
+                    family.scan()
+                else:
+                    family.kill()
+                    families.remove(family)
+    for family in families:
+        family.ask_to_stop()
+    wait_until(lambda: not any(is_alive(family.head) for family in families), GRACE_SECONDS)
+    for family in families:
+        family.scan()
+        family.kill()
+
+
+if __name__ == "__main__":
+    main()

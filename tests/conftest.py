@@ -1,0 +1,72 @@
+"""Real servers for every test: in containers where a Docker engine answers, else as local programs."""
+
+import secrets
+import uuid
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+import yaml
+
+from threadline_cli.stack.servers import NatsServer, PostgresServer
+
+pytest_plugins = ["tests.support.fixtures"]
+
+REPOSITORY = Path(__file__).parent.parent
+
+
+def image_of(service):
+    """Tests run on the images that are deployed."""
+    return yaml.safe_load((REPOSITORY / "docker-compose.yml").read_text())["services"][service]["image"]
+
+
+@pytest.fixture(scope="session")
+def docker_answers():
+    import docker
+
+    try:
+        return docker.from_env(timeout=5).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def nats_url(docker_answers, tmp_path_factory):
+    """One server for the whole run. Tests keep apart by namespace."""
+    if not docker_answers:
+        with NatsServer(tmp_path_factory.mktemp("nats")) as server:
+            yield server.url
+        return
+
+    from testcontainers.community.nats import NatsContainer
+
+    password = "p" + secrets.token_hex(24)
+    container = NatsContainer(image_of("nats")).with_env("NATS_PASSWORD", password)
+    container.with_volume_mapping(REPOSITORY / "deploy" / "nats.conf", "/etc/nats/threadline.conf")
+    with container.with_command("--config /etc/nats/threadline.conf"):
+        yield container.nats_uri().replace("://", f"://threadline:{password}@")
+
+
+@pytest.fixture(scope="session")
+def postgres_url(docker_answers, tmp_path_factory):
+    """One server for the whole run, as its superuser. Most tests want `database_url`."""
+    if not docker_answers:
+        with PostgresServer(tmp_path_factory.mktemp("postgres")) as server:
+            yield server.url
+        return
+
+    from testcontainers.community.postgres import PostgresContainer
+
+    with PostgresContainer(image_of("postgres"), password=secrets.token_hex(24), driver=None) as container:
+        yield container.get_connection_url()
+
+
+@pytest.fixture
+def database_url(postgres_url):
+    """An empty database for this test alone."""
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres_url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        yield urlsplit(postgres_url)._replace(path=f"/{name}").geturl()
+        admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
