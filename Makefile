@@ -1,0 +1,55 @@
+# Every target sets up .venv by itself. The machine needs only Python 3.11 or later, and make.
+
+PYTHON ?= python3
+MODEL ?=
+ARGS ?=
+
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: help setup demo test lint schemas simulate chaos bench constraints
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+setup: $(READY) ## Install Threadline and its development tools in .venv
+
+demo: $(READY) ## Kill a worker during a refund and see the run finish (MODEL=scripted needs no model)
+	@$(BIN)/python -m examples.demo --model "$(MODEL)"
+
+test: $(READY) ## Run the tests on real NATS and Postgres (ARGS goes to pytest)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY) ## Check style, types, import rules and schema drift
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m threadline_cli.schemas schemas --check
+
+schemas: $(READY) ## Write schemas/ again from the code
+	$(BIN)/python -m threadline_cli.schemas schemas
+
+simulate: $(READY) ## Run the seeded simulation of the kernel
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+chaos: $(READY) ## Kill real processes under load and check the outcome
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(READY) ## Run the benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+constraints: | $(BIN)/uv ## Pin new dependencies in constraints.txt (ARGS=--upgrade moves every pin)
+	echo uv | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--output-file constraints.txt $(ARGS) --extra dev --extra demo pyproject.toml -
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing Threadline in .venv"
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev,demo]"
+	@touch $@
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Threadline needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12 test" >&2; exit 1; }
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
