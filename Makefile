@@ -45,7 +45,8 @@ constraints: | $(BIN)/uv ## Pin new dependencies in constraints.txt (ARGS=--upgr
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/uv
 	@echo "Installing Threadline in .venv"
-	@$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev,demo]"
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt \
+		--editable ".[dev,demo]"
 	@touch $@
 
 $(BIN)/uv:

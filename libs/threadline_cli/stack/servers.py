@@ -61,6 +61,10 @@ class Server(abc.ABC):
         return self._child.pid
 
     @property
+    def is_running(self) -> bool:
+        return self._child is not None and self._child.exit_code is None
+
+    @property
     def exit_code(self) -> int | None:
         """How it ended, if it ended without being asked to."""
         return self._child.exit_code if self._child else None
