@@ -1,5 +1,6 @@
 """Real servers for every test: in containers where a Docker engine answers, else as local programs."""
 
+import re
 import secrets
 import uuid
 from pathlib import Path
@@ -7,7 +8,6 @@ from urllib.parse import urlsplit
 
 import psycopg
 import pytest
-import yaml
 
 from threadline_cli.stack.servers import NatsServer, PostgresServer
 
@@ -16,9 +16,9 @@ pytest_plugins = ["tests.support.fixtures"]
 REPOSITORY = Path(__file__).parent.parent
 
 
-def image_of(service):
+def deployed_image(file, name):
     """Tests run on the images that are deployed."""
-    return yaml.safe_load((REPOSITORY / "docker-compose.yml").read_text())["services"][service]["image"]
+    return re.search(rf"(?:FROM|image:) ({name}:\S+)", (REPOSITORY / file).read_text())[1]
 
 
 @pytest.fixture(scope="session")
@@ -41,10 +41,10 @@ def nats_url(docker_answers, tmp_path_factory):
 
     from testcontainers.community.nats import NatsContainer
 
-    password = "p" + secrets.token_hex(24)
-    container = NatsContainer(image_of("nats")).with_env("NATS_PASSWORD", password)
-    container.with_volume_mapping(REPOSITORY / "deploy" / "nats.conf", "/etc/nats/threadline.conf")
-    with container.with_command("--config /etc/nats/threadline.conf"):
+    password = secrets.token_hex(24)
+    container = NatsContainer(deployed_image("deploy/Dockerfile", "nats")).with_env("NATS_PASSWORD", f"'{password}'")
+    container.with_volume_mapping(REPOSITORY / "deploy" / "nats.conf", "/threadline.conf")
+    with container.with_command("--config /threadline.conf"):
         yield container.nats_uri().replace("://", f"://threadline:{password}@")
 
 
@@ -58,7 +58,8 @@ def postgres_url(docker_answers, tmp_path_factory):
 
     from testcontainers.community.postgres import PostgresContainer
 
-    with PostgresContainer(image_of("postgres"), password=secrets.token_hex(24), driver=None) as container:
+    image = deployed_image("docker-compose.yml", "pgvector/pgvector")
+    with PostgresContainer(image, password=secrets.token_hex(24), driver=None) as container:
         yield container.get_connection_url()
 
 

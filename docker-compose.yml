@@ -1,0 +1,135 @@
+# One container per service, for the app in ./app. docs/running.md lists the settings.
+#
+#   threadline init app
+#   THREADLINE_API_KEY=... docker compose up --build
+
+name: threadline
+
+x-confined: &confined
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: local # Rotated, unlike the default.
+
+x-service: &service
+  <<: *confined
+  build:
+    context: .
+    dockerfile: deploy/Dockerfile
+    target: service
+    args:
+      PACKAGES: ${THREADLINE_PACKAGES:-}
+  init: true # Collects the exits of tools' and MCP servers' processes.
+  stop_grace_period: 35s # Longer than THREADLINE_DRAIN_SECONDS.
+  volumes:
+    - type: bind
+      source: ${THREADLINE_APP:-./app}
+      target: /app
+      read_only: true
+      bind: {create_host_path: false}
+  depends_on:
+    nats: {condition: service_healthy}
+
+x-needs-database: &needs-database
+  nats: {condition: service_healthy}
+  postgres: {condition: service_healthy}
+
+x-bus: &bus
+  THREADLINE_NATS_URL: nats://threadline:${NATS_PASSWORD:-threadline}@nats:4222
+  THREADLINE_NAMESPACE: ${THREADLINE_NAMESPACE:-threadline}
+  THREADLINE_DRAIN_SECONDS: "30"
+
+x-database: &database
+  THREADLINE_DATABASE_URL: postgresql://threadline:${POSTGRES_PASSWORD:-threadline}@postgres:5432/threadline
+
+x-health: &health
+  interval: 15s
+  timeout: 10s
+  retries: 3
+  start_period: 60s
+  start_interval: 2s
+
+services:
+  nats:
+    <<: *confined
+    build: {context: ., dockerfile: deploy/Dockerfile, target: nats}
+    command: [nats-server, --config, /threadline.conf, --store_dir, /data]
+    environment:
+      # NATS parses the value, so without the inner quotes a password that starts with a digit is a syntax error.
+      NATS_PASSWORD: "'${NATS_PASSWORD:-threadline}'"
+    volumes: ["nats:/data"]
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+
+  postgres:
+    <<: *confined
+    image: pgvector/pgvector:pg18
+    user: postgres
+    environment:
+      POSTGRES_USER: threadline
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-threadline}
+      POSTGRES_DB: threadline
+    volumes: ["postgres:/var/lib/postgresql"]
+    healthcheck:
+      <<: *health
+      # Over TCP, since the image first runs a temporary server that listens only on its socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --port, "5432", --username, threadline]
+
+  agent:
+    <<: *service
+    command: [threadline, serve, agent, /app]
+    environment: *bus
+    healthcheck:
+      <<: *health
+      test: [CMD, threadline, status, --check, agent]
+
+  llm:
+    <<: *service
+    command: [threadline, serve, llm, /app]
+    environment:
+      <<: *bus
+      OPENAI_API_KEY: # Passed on if it is set.
+      ANTHROPIC_API_KEY:
+    env_file: [{path: deploy/llm.env, required: false}]
+    healthcheck:
+      <<: *health
+      test: [CMD, threadline, status, --check, llm]
+
+  tools:
+    <<: *service
+    command: [threadline, serve, tools, /app]
+    environment: *bus
+    env_file: [{path: deploy/tools.env, required: false}]
+    healthcheck:
+      <<: *health
+      test: [CMD, threadline, status, --check, tools]
+
+  projector:
+    <<: *service
+    command: [threadline, serve, projector, /app]
+    environment:
+      <<: [*bus, *database]
+    depends_on: *needs-database
+    healthcheck:
+      <<: *health
+      test: [CMD, threadline, status, --check, projector]
+
+  gateway:
+    <<: *service
+    command: [threadline, serve, gateway, /app]
+    environment:
+      <<: [*bus, *database]
+      THREADLINE_API_KEY: ${THREADLINE_API_KEY:?Set it to the key that HTTP clients must send}
+      THREADLINE_HOST: 0.0.0.0
+      THREADLINE_PORT: "8700"
+    ports: ["${THREADLINE_PUBLISH:-127.0.0.1:8700}:8700"]
+    depends_on: *needs-database
+    healthcheck:
+      <<: *health
+      test: [CMD, threadline, status, --check, gateway]
+
+volumes:
+  nats:
+  postgres:
