@@ -31,3 +31,15 @@ class NotFoundError(ThreadlineError):
 
 class ConflictError(ThreadlineError):
     """A request contradicts what is already recorded."""
+
+
+class BusyError(UnavailableError):
+    """A thread's queue of runs is at its limit."""
+
+
+class DamagedError(ThreadlineError):
+    """Something in the store is missing, or is not what Threadline wrote."""
+
+
+class NewerFormatError(ThreadlineError):
+    """A newer version of Threadline wrote this thread."""

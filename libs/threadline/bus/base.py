@@ -1,0 +1,210 @@
+"""What Threadline asks of a bus. tests/bus holds both implementations to it."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, Self
+
+from threadline.errors import ThreadlineError
+
+MAX_MESSAGE_BYTES = 512 * 1024
+"""The most in one stored message. A stock NATS server allows 1 MB with headers."""
+
+MAX_PACKET_BYTES = 64 * 1024 * 1024
+"""The most that `publish` carries."""
+
+MAX_MAIL = 4096
+"""How many unread packets a mailbox keeps."""
+
+
+class WrongSequenceError(ThreadlineError):
+    """The subject's last message is not the expected one."""
+
+
+class Packet(NamedTuple):
+    """A message in transit. It is delivered at most once, and may be lost."""
+
+    subject: str
+    data: bytes
+    reply: str = ""
+    sequence: int = 0
+    """Where the message is stored, if this is a stream's echo of it."""
+    nobody: bool = False
+    """True for the bus's own reply that no one subscribes to the subject."""
+
+
+class Stored(NamedTuple):
+    subject: str
+    sequence: int
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Refuses writes when it is full. Each pair is a pattern and what it is renamed to, with `*` kept in order."""
+
+    name: str
+    subjects: str
+    keep: Literal["all", "latest", "unacknowledged"] = "all"
+    max_age: float | None = None
+    echo: tuple[str, str] | None = None
+    """Publish each message again once it is stored."""
+    echo_data: bool = True
+    schedules: bool = False
+    source: tuple[str, tuple[str, str]] | None = None
+    """Take over the matching messages of the named stream."""
+
+
+class Subscription(Protocol):
+    async def unsubscribe(self) -> None: ...
+
+    async def drain(self) -> None:
+        """Unsubscribe, and first handle what is already on its way."""
+
+
+class Delivery(Protocol):
+    """A message lent by a consumer. It is lent again unless it is acknowledged, or kept alive, within the lease."""
+
+    message: Stored
+    count: int
+    """1 on the first delivery."""
+
+    async def acknowledge(self) -> None: ...
+
+    async def keep(self) -> None: ...
+
+    async def give_back(self, delay: float) -> None: ...
+
+
+class Consumer(Protocol):
+    async def stop(self) -> None:
+        """Ask for no more. Handlers that have begun go on."""
+
+
+Handler = Callable[[Packet], Awaitable[None]]
+DeliveryHandler = Callable[[Delivery], Coroutine[Any, Any, None]]
+
+
+class Mailbox:
+    """A private subject for replies. It is cheap: all of a connection's mailboxes share one subscription."""
+
+    def __init__(self, subject: str, registry: dict[str, "Mailbox"]) -> None:
+        self.subject = subject
+        self._registry = registry
+        self._mail: deque[Packet] = deque(maxlen=MAX_MAIL)
+        self._reader: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        self._registry[self.subject] = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        del self._registry[self.subject]
+
+    def put(self, packet: Packet) -> None:
+        self._mail.append(packet)
+        self._wake()
+
+    async def get(self, timeout: float) -> Packet | None:
+        """The next packet, or None if none comes in time."""
+        if not self._mail:
+            loop = asyncio.get_running_loop()
+            self._reader = loop.create_future()
+            timer = loop.call_later(timeout, self._wake)
+            try:
+                await self._reader
+            finally:
+                timer.cancel()
+        return self._mail.popleft() if self._mail else None
+
+    def _wake(self) -> None:
+        if self._reader is not None and not self._reader.done():
+            self._reader.set_result(None)
+
+
+class Bus(ABC):
+    """One connection. It is also its process's clock and source of ids, so that a simulation can supply both.
+
+    A stream operation raises `UnavailableError` if no answer comes, in which case a write may still have happened.
+    """
+
+    def __init__(self) -> None:
+        self._mailboxes: dict[str, Mailbox] = {}
+        self._mail_prefix = ""
+        self._mail_count = 0
+
+    async def _open_mail(self) -> None:
+        self._mail_prefix = f"_INBOX.{self.unique()}."
+        await self.subscribe(f"{self._mail_prefix}*", self._sort_mail)
+
+    async def _sort_mail(self, packet: Packet) -> None:
+        if mailbox := self._mailboxes.get(packet.subject):
+            mailbox.put(packet)
+
+    def mailbox(self) -> Mailbox:
+        self._mail_count += 1
+        return Mailbox(f"{self._mail_prefix}{self._mail_count}", self._mailboxes)
+
+    async def request(self, subject: str, data: bytes, timeout: float) -> bytes | None:
+        """The first reply, or None if nobody subscribes or none comes in time."""
+        with self.mailbox() as mailbox:
+            await self.publish(subject, data, mailbox.subject)
+            reply = await mailbox.get(timeout)
+        return None if reply is None or reply.nobody else reply.data
+
+    @abstractmethod
+    def now(self) -> float:
+        """Seconds since the Unix epoch."""
+
+    @abstractmethod
+    def unique(self) -> str:
+        """A subject token that no process has made before."""
+
+    @property
+    @abstractmethod
+    def is_connected(self) -> bool: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def publish(self, subject: str, data: bytes, reply: str = "") -> None: ...
+
+    @abstractmethod
+    async def subscribe(self, subject: str, handler: Handler, queue: str = "") -> Subscription:
+        """`handler` gets one packet at a time, so it must not wait for long. One member of a `queue` gets each."""
+
+    @abstractmethod
+    async def declare(self, stream: Stream) -> None:
+        """Create the stream. One that exists is left as its operator has set it."""
+
+    @abstractmethod
+    async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:
+        """Store a message and give its sequence. With `expect`, only if that is its subject's last (0 for none)."""
+
+    @abstractmethod
+    async def schedule(self, subject: str, data: bytes, due: float, target: str) -> None:
+        """Append `data` to `target` at `due`. This replaces whatever was scheduled under `subject`."""
+
+    @abstractmethod
+    async def last(self, stream: str, pattern: str) -> Stored | None:
+        """The last match. Never stale."""
+
+    @abstractmethod
+    async def next(self, stream: str, pattern: str, after: int) -> Stored | None:
+        """The first match after a sequence. Never stale."""
+
+    @abstractmethod
+    async def read(self, stream: str, pattern: str, after: int, limit: int) -> list[Stored]:
+        """Up to `limit` matches after a sequence, in order and with no gap. It may stop short of the newest."""
+
+    @abstractmethod
+    async def delete(self, stream: str, sequence: int) -> None: ...
+
+    @abstractmethod
+    async def consume(
+        self, stream: str, name: str, pattern: str, handler: DeliveryHandler, *, lease: float, slots: int
+    ) -> Consumer:
+        """Share the matches among all consumers of this name. At most `slots` handlers run at once here."""

@@ -1,0 +1,68 @@
+"""The parts of JetStream's JSON API that the bus uses."""
+
+import itertools
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from threadline.bus.base import Stream
+
+NANOSECONDS = 1_000_000_000
+
+
+class ApiError(Struct):
+    err_code: int = 0
+    description: str = ""
+
+
+class ApiMessage(Struct):
+    subject: str
+    seq: int
+    data: str = ""
+
+
+class Reply(Struct):
+    error: ApiError | None = None
+    seq: int = 0
+    message: ApiMessage | None = None
+
+
+def stream_config(stream: Stream) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "name": stream.name,
+        "subjects": [stream.subjects],
+        "storage": "file",
+        "retention": "workqueue" if stream.keep == "unacknowledged" else "limits",
+        "discard": "new",
+        "allow_direct": True,
+    }
+    if stream.keep == "latest":
+        config["max_msgs_per_subject"] = 1
+    if stream.max_age:
+        config["max_age"] = int(stream.max_age * NANOSECONDS)
+    if stream.echo:
+        config["republish"] = {**_transform(*stream.echo), "headers_only": not stream.echo_data}
+    if stream.schedules:
+        # The server allows schedules only with this policy. With no limit set, it discards nothing.
+        config |= {"allow_msg_schedules": True, "allow_rollup_hdrs": True, "discard": "old"}
+    if stream.source:
+        name, renaming = stream.source
+        config["sources"] = [{"name": name, "subject_transforms": [_transform(*renaming)]}]
+    return config
+
+
+def _transform(pattern: str, renamed: str) -> dict[str, str]:
+    position = itertools.count(1)
+    return {"src": pattern, "dest": re.sub(r"\*", lambda _: f"{{{{wildcard({next(position)})}}}}", renamed)}
+
+
+def consumer_config(name: str, pattern: str, lease: float) -> dict[str, Any]:
+    return {
+        "durable_name": name,
+        "filter_subject": pattern,
+        "ack_policy": "explicit",
+        "ack_wait": int(lease * NANOSECONDS),
+        "max_ack_pending": -1,
+        "max_deliver": -1,
+    }

@@ -1,0 +1,238 @@
+"""The bus on a NATS server.
+
+nats-py supplies the connection. JetStream's API is spoken directly, since nats-py has no batched read, and its request
+helper costs several times a mailbox on a path that every step takes.
+"""
+
+import asyncio
+import base64
+import itertools
+import os
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import msgspec
+import nats.errors
+import structlog
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from threadline.bus.base import (
+    MAX_MESSAGE_BYTES,
+    Bus,
+    Consumer,
+    DeliveryHandler,
+    Handler,
+    Packet,
+    Stored,
+    Stream,
+    Subscription,
+    WrongSequenceError,
+)
+from threadline.bus.jetstream import Reply, consumer_config, stream_config
+from threadline.bus.parcels import PARCEL_HEADER, Parcels
+from threadline.bus.pull import PullConsumer
+from threadline.errors import SetupError, StoreFullError, UnavailableError
+from threadline.tasks import Tasks
+
+log = structlog.get_logger()
+
+API_TIMEOUT = 5.0
+MAX_READ_BYTES = 8 * 1024 * 1024
+OLDEST_SERVER = (2, 14)
+
+_WRONG_SEQUENCE = (10071, 10164)
+_FULL = (10023, 10028, 10047, 10002)
+_STORE_FAILED = 10077
+_NO_MESSAGE = (10037, 10043, 10057)
+_NO_STREAM = 10059
+_NAME_IN_USE = 10058
+_replies = msgspec.json.Decoder(Reply)
+
+
+def redact(url: str) -> str:
+    """A server's address without its credentials."""
+    return ",".join(
+        part.rpartition("@")[2] if "@" in part else urlsplit(part).netloc or part for part in url.split(",")
+    )
+
+
+class NatsBus(Bus):
+    def __init__(self) -> None:
+        super().__init__()
+        self._nats = Client()
+        self._origin = os.urandom(8).hex()
+        self._counter = itertools.count()
+        self._tasks = Tasks()
+        self._parcels = Parcels(self, self._tasks)
+        self._last_error: Exception | None = None
+
+    @classmethod
+    async def connect(cls, url: str, name: str = "threadline", patience: float = 3.0) -> Self:
+        """Connect within `patience` seconds. Once connected, it reconnects for as long as it takes."""
+        bus = cls()
+        try:
+            async with asyncio.timeout(patience):
+                await bus._nats.connect(
+                    url.split(","),
+                    name=name,
+                    max_reconnect_attempts=-1,
+                    reconnect_time_wait=0.2,  # type: ignore[arg-type]
+                    ping_interval=10,
+                    error_cb=bus._note,
+                    skip_subject_validation=True,  # Every subject comes from `store.subjects`, which escapes.
+                )
+        except (TimeoutError, OSError, nats.errors.Error) as error:
+            reason = str(bus._last_error or error) or "it did not answer"
+            raise UnavailableError(f"Cannot reach NATS at {redact(url)}: {reason}.") from None
+        version = bus._nats.connected_server_version
+        if (version.major, version.minor) < OLDEST_SERVER:
+            await bus.close()
+            raise SetupError(f"NATS at {redact(url)} is {version.major}.{version.minor}. Upgrade it to 2.14 or later.")
+        await bus._open_mail()
+        return bus
+
+    async def _note(self, error: Exception) -> None:
+        if self._mail_prefix and str(error) != str(self._last_error):
+            log.warning("trouble with the NATS connection", reason=str(error) or type(error).__name__)
+        self._last_error = error
+
+    def now(self) -> float:
+        return round(time.time(), 3)
+
+    def unique(self) -> str:
+        return f"{self._origin}{next(self._counter):x}"
+
+    @property
+    def is_connected(self) -> bool:
+        return self._nats.is_connected
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
+        with suppress(nats.errors.Error, OSError, RuntimeError):
+            await self._nats.close()
+
+    async def publish(self, subject: str, data: bytes, reply: str = "") -> None:
+        if len(data) > MAX_MESSAGE_BYTES:
+            await self._send(subject, b"", reply, {PARCEL_HEADER: await self._parcels.offer(data)})
+        else:
+            await self._send(subject, data, reply)
+
+    async def _send(self, subject: str, data: bytes, reply: str, headers: dict[str, str] | None = None) -> None:
+        try:  # noqa: SIM105 (every message passes here, and `suppress` is slower)
+            await self._nats.publish(subject, data, reply, headers)
+        except (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
+            pass  # Any packet may be lost. Whoever waits for a reply will time out.
+
+    async def subscribe(self, subject: str, handler: Handler, queue: str = "") -> Subscription:
+        async def receive(message: Msg) -> None:
+            headers = message.headers
+            if not headers:
+                await handler(Packet(message.subject, message.data, message.reply))
+            elif "Nats-Sequence" in headers:
+                # An echo keeps its own subject. A direct read arrives at a mailbox, and names the stored one.
+                origin = headers.get("Nats-Subject", "")
+                await handler(Packet(message.subject, message.data, origin, int(headers["Nats-Sequence"])))
+            elif PARCEL_HEADER in headers:
+                self._parcels.collect(headers[PARCEL_HEADER], Packet(message.subject, b"", message.reply), handler)
+            else:
+                await handler(Packet(message.subject, message.data, message.reply, 0, headers.get("Status") == "503"))
+
+        return _Subscription(await self._nats.subscribe(subject, queue, receive))
+
+    async def _api(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> Reply:
+        with self.mailbox() as mailbox:
+            await self._send(subject, data, mailbox.subject, headers)
+            packet = await mailbox.get(API_TIMEOUT)
+        if packet is None:
+            raise UnavailableError(f"NATS did not answer within {API_TIMEOUT:g} s.")
+        if packet.nobody:
+            raise UnavailableError("JetStream is not ready, or no Threadline service has created its streams yet.")
+        return _replies.decode(packet.data)
+
+    async def _manage(self, operation: str, request: dict[str, Any], *tolerated: int) -> Reply:
+        reply = await self._api(f"$JS.API.{operation}", msgspec.json.encode(request))
+        if reply.error and reply.error.err_code not in tolerated:
+            raise _explain(reply)
+        return reply
+
+    async def declare(self, stream: Stream) -> None:
+        # Asking first matters: a full server refuses to create even a stream that it already has.
+        if (await self._manage(f"STREAM.INFO.{stream.name}", {}, _NO_STREAM)).error:
+            await self._manage(f"STREAM.CREATE.{stream.name}", stream_config(stream), _NAME_IN_USE)
+
+    async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:
+        headers = None if expect is None else {"Nats-Expected-Last-Subject-Sequence": str(expect)}
+        reply = await self._api(subject, data, headers)
+        if reply.error:
+            raise _explain(reply)
+        return reply.seq
+
+    async def schedule(self, subject: str, data: bytes, due: float, target: str) -> None:
+        when = datetime.fromtimestamp(due, UTC).isoformat().replace("+00:00", "Z")
+        reply = await self._api(subject, data, {"Nats-Schedule": f"@at {when}", "Nats-Schedule-Target": target})
+        if reply.error:
+            raise _explain(reply)
+
+    async def last(self, stream: str, pattern: str) -> Stored | None:
+        return await self._get(stream, {"last_by_subj": pattern})
+
+    async def next(self, stream: str, pattern: str, after: int) -> Stored | None:
+        return await self._get(stream, {"seq": after + 1, "next_by_subj": pattern})
+
+    async def _get(self, stream: str, request: dict[str, Any]) -> Stored | None:
+        found = (await self._manage(f"STREAM.MSG.GET.{stream}", request, *_NO_MESSAGE)).message
+        return found and Stored(found.subject, found.seq, base64.b64decode(found.data))
+
+    async def read(self, stream: str, pattern: str, after: int, limit: int) -> list[Stored]:
+        request = {"seq": after + 1, "next_by_subj": pattern, "batch": limit, "max_bytes": MAX_READ_BYTES}
+        found: list[Stored] = []
+        with self.mailbox() as mailbox:
+            await self._send(f"$JS.API.DIRECT.GET.{stream}", msgspec.json.encode(request), mailbox.subject)
+            while (packet := await mailbox.get(API_TIMEOUT)) and packet.sequence:
+                found.append(Stored(packet.reply, packet.sequence, packet.data))
+        if not found and (packet is None or packet.nobody):
+            raise UnavailableError(f"NATS did not answer a read of the stream {stream}.")
+        return found
+
+    async def delete(self, stream: str, sequence: int) -> None:
+        await self._manage(f"STREAM.MSG.DELETE.{stream}", {"seq": sequence}, *_NO_MESSAGE)
+
+    async def consume(
+        self, stream: str, name: str, pattern: str, handler: DeliveryHandler, *, lease: float, slots: int
+    ) -> Consumer:
+        request = {"stream_name": stream, "config": consumer_config(name, pattern, lease)}
+        await self._manage(f"CONSUMER.CREATE.{stream}.{name}.{pattern}", request)
+        consumer = PullConsumer(self, self._nats, self._tasks, f"{stream}.{name}", handler, slots)
+        await consumer.start()
+        return consumer
+
+
+class _Subscription:
+    def __init__(self, subscription: Any) -> None:
+        self._subscription = subscription
+
+    async def unsubscribe(self) -> None:
+        try:  # noqa: SIM105 (once per step)
+            await self._subscription.unsubscribe()
+        except nats.errors.Error:
+            pass
+
+    async def drain(self) -> None:
+        with suppress(nats.errors.Error, TimeoutError):
+            await asyncio.wait_for(self._subscription.drain(), API_TIMEOUT)
+
+
+def _explain(reply: Reply) -> Exception:
+    assert reply.error is not None
+    code, text = reply.error.err_code, reply.error.description
+    if code in _WRONG_SEQUENCE:
+        return WrongSequenceError(text)
+    if code in _FULL or (code == _STORE_FAILED and "maximum" in text):
+        return StoreFullError(f"The store is full ({text}). Give NATS more room; nothing stored is lost.")
+    if code == _NO_STREAM:
+        return UnavailableError("Threadline's streams do not exist on this bus. Start a service, which creates them.")
+    return UnavailableError(f"NATS refused the request: {text} ({code}).")

@@ -1,0 +1,79 @@
+"""What a thread's owner and an executor say to each other. None of it is stored.
+
+owner                                executor
+Call, to a queue group          ->   subscribes to the attempt's holder subject, takes the ticket, works
+Probe, each second              ->   Working, or the Report again. Later replies go where the probe came from.
+                                <-   Report
+Confirm, once it is committed   ->   forgets the attempt. With no Confirm, it puts the Report in the inbox.
+Abandon                         ->   stops working
+"""
+
+from typing import Any, Literal
+
+from threadline.core.messages import Message, Prompt
+from threadline.core.steps import CallTool, Kind, ListTools, Reconcile
+from threadline.core.thread import Address
+from threadline.core.values import Record
+
+
+class ModelRequest(Kind, frozen=True, tag="model"):
+    prompt: Prompt
+    messages: list[Message]
+
+
+Request = ModelRequest | CallTool | Reconcile | ListTools
+
+
+class Call(Record, frozen=True):
+    tenant: str
+    thread: str
+    agent: str
+    run: str
+    step: str
+    attempt: int
+    expires: float
+    """An executor does not begin a call that reaches it after this time."""
+    request: Request
+    user: str | None = None
+    metadata: dict[str, Any] = {}
+
+    @property
+    def address(self) -> Address:
+        return Address(self.tenant, self.thread)
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same on every attempt. A `Reconcile` gets the key of the call that it inquires into."""
+        return self.address.key(self.run, self.request.of if isinstance(self.request, Reconcile) else self.step)
+
+
+class Probe(Record, frozen=True, tag="probe"):
+    pass
+
+
+class Confirm(Record, frozen=True, tag="confirm"):
+    pass
+
+
+class Abandon(Record, frozen=True, tag="abandon"):
+    pass
+
+
+Signal = Probe | Confirm | Abandon
+
+
+class Working(Record, frozen=True, tag="working"):
+    pass
+
+
+class Delta(Record, frozen=True):
+    """A piece of a model's reply, as it is written. Any may be lost, and the committed reply supersedes them all.
+
+    `reset` tells a reader to drop what it has of this step, as does a higher `attempt`.
+    """
+
+    run: str
+    step: str
+    attempt: int
+    kind: Literal["text", "reasoning", "reset"]
+    text: str = ""

@@ -1,0 +1,41 @@
+"""The tools that an agent offers its model, under names that every provider accepts."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from threadline.core.messages import ToolSchema
+from threadline.core.steps import ToolSpec
+from threadline.core.values import digest
+
+_VALID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_INVALID = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class Offer(NamedTuple):
+    toolbox: str
+    spec: ToolSpec
+
+
+def own_toolbox(agent: str) -> str:
+    """The toolbox that holds an agent's Python tools."""
+    return f"agent/{agent}"
+
+
+class Catalogue:
+    """A tool keeps its name if that is valid and no earlier toolbox took it.
+
+    Otherwise it gets a suffix that depends only on its toolbox and name, so that the name is stable.
+    """
+
+    def __init__(self, toolboxes: Iterable[tuple[str, Iterable[ToolSpec]]]) -> None:
+        self.offers: dict[str, Offer] = {}
+        for toolbox, specs in toolboxes:
+            for spec in specs:
+                name = spec.name
+                if name in self.offers or not _VALID.fullmatch(name):
+                    name = f"{_INVALID.sub('_', name)[:55]}_{digest((toolbox, name))[:8]}"
+                self.offers[name] = Offer(toolbox, spec)
+        self.schemas = tuple(
+            ToolSchema(name, spec.description, spec.parameters) for name, (_, spec) in self.offers.items()
+        )

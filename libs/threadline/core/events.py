@@ -1,0 +1,190 @@
+"""The facts that a thread records, and the commit that carries them. This file is the stored format."""
+
+from typing import Any
+
+import msgspec
+
+from threadline.core.messages import Prompt
+from threadline.core.steps import Effect, Result
+from threadline.core.values import Failure, Record
+
+FORMAT = 1
+"""The newest version of the commit format that this code reads and writes."""
+
+
+class RunEvent(Record, frozen=True):
+    run: str
+
+
+class RunQueued(RunEvent, frozen=True, tag="run.queued"):
+    input: Any
+    fingerprint: str
+    user: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+class RunStarted(RunEvent, frozen=True, tag="run.started"):
+    """The run's input joins the conversation."""
+
+
+class RunCompleted(RunEvent, frozen=True, tag="run.completed"):
+    output: Any
+    stop_reason: str = "stop"
+
+
+class RunFailed(RunEvent, frozen=True, tag="run.failed"):
+    error: Failure
+
+
+class RunCancelled(RunEvent, frozen=True, tag="run.cancelled"):
+    pass
+
+
+class PromptSet(RunEvent, frozen=True, tag="prompt.set"):
+    """Recorded before a model call whose prompt differs from the thread's last."""
+
+    prompt: Prompt
+
+
+class StepEvent(RunEvent, frozen=True):
+    step: str
+
+
+class StepStarted(StepEvent, frozen=True, tag="step.started"):
+    """The intent, committed before the first attempt at the effect."""
+
+    effect: Effect
+
+
+class StepSkipped(StepEvent, frozen=True, tag="step.skipped"):
+    """A model asked for `tool`, which was never started."""
+
+    tool: str
+    error: Failure
+
+
+class StepCompleted(StepEvent, frozen=True, tag="step.completed"):
+    result: Result
+
+
+class StepFailed(StepEvent, frozen=True, tag="step.failed"):
+    error: Failure
+
+
+class StepLost(StepEvent, frozen=True, tag="step.lost"):
+    """The attempt may or may not have had its effect."""
+
+    reason: str
+
+
+class StepRetried(StepEvent, frozen=True, tag="step.retried"):
+    attempt: int
+
+
+class StepStalled(StepEvent, frozen=True, tag="step.stalled"):
+    """No executor is there to take the step, and none had begun it at the time `checked`."""
+
+    waiting_for: str
+    checked: float
+
+
+class StepResumed(StepEvent, frozen=True, tag="step.resumed"):
+    """An executor has taken a stalled step."""
+
+
+class StepReportedLate(StepEvent, frozen=True, tag="step.reported_late"):
+    """What really came of an attempt that the run had already given up. It changes nothing but the record."""
+
+    attempt: int
+    result: Result | None = None
+    error: Failure | None = None
+
+
+class TimerSet(StepEvent, frozen=True, tag="timer.set"):
+    """The step rests until `due`."""
+
+    due: float
+
+
+class TimerFired(StepEvent, frozen=True, tag="timer.fired"):
+    pass
+
+
+class CommandRejected(Record, frozen=True, tag="command.rejected"):
+    """`sequence` is the one with which the inbox acknowledged the command."""
+
+    sequence: int
+    error: Failure
+
+
+Event = (
+    RunQueued
+    | RunStarted
+    | RunCompleted
+    | RunFailed
+    | RunCancelled
+    | PromptSet
+    | StepStarted
+    | StepSkipped
+    | StepCompleted
+    | StepFailed
+    | StepLost
+    | StepRetried
+    | StepStalled
+    | StepResumed
+    | StepReportedLate
+    | TimerSet
+    | TimerFired
+    | CommandRejected
+)
+
+
+class Blob(Record, frozen=True):
+    """Refers to bytes that are too large for one message. They are stored with their thread."""
+
+    digest: str
+    size: int
+
+
+class Commit(Record, frozen=True):
+    """One message in the log: events that happened together, and who may write next."""
+
+    format: int
+    id: str
+    number: int
+    """Counts the thread's commits from 1, so that a reader sees a gap."""
+    at: float
+    """Seconds since the Unix epoch, on the writer's clock."""
+    agent: str | None
+    """Whose thread this is. None while it holds nothing but rejections."""
+    first: int
+    """The id of the first event. An event's id is its position in its thread, from 1."""
+    cursor: int
+    """The inbox sequence of the last command applied."""
+    lease: int | None
+    """The inbox sequence whose holder drives the thread."""
+    claims: int = 0
+    """How many workers in a row have taken the thread over and got nowhere."""
+    events: tuple[Event, ...] = ()
+    blob: Blob | None = None
+    """Where the events are, if they did not fit."""
+
+
+class Entry(Record, frozen=True):
+    """An event with its place in its thread."""
+
+    id: int
+    at: float
+    event: Event
+
+    def as_dict(self) -> dict[str, Any]:
+        """The flat JSON object that users see: `id`, `at`, `type` and the event's own fields."""
+        return {"id": self.id, "at": self.at, **msgspec.to_builtins(self.event)}
+
+
+def entries(commit: Commit) -> list[Entry]:
+    return [Entry(id, commit.at, event) for id, event in enumerate(commit.events, commit.first)]
+
+
+def type_of(event: Event) -> str:
+    return str(event.__struct_config__.tag)

@@ -1,0 +1,115 @@
+"""What follows a lost attempt, and a run that keeps killing its worker.
+
+safe to repeat          tried again, up to MAX_ATTEMPTS
+anything else           never tried again without a decision, which comes from the first of:
+  a late report           (see `admission.settle`)
+  `reconcile`             it happened, with this result; or it did not
+  on_unknown="report"     the model is told
+  a person                retry, fail, or this result
+"""
+
+from typing import Any, Literal
+
+from threadline.core import endings
+from threadline.core import events as ev
+from threadline.core.messages import Text
+from threadline.core.steps import NOT_DONE, UNKNOWN_OUTCOME, Ask, CallTool, Decision, Reconcile, ToolOutput
+from threadline.core.thread import Draft, RunState, Step
+from threadline.core.values import Failure, as_text
+
+MAX_ATTEMPTS = 5
+
+
+def ask(
+    draft: Draft,
+    run: RunState,
+    step: str,
+    reason: Literal["approval", "unknown_outcome", "parked"],
+    text: str,
+    about: tuple[str, str, dict[str, Any]] | tuple[()] = (),
+) -> None:
+    """Put a question to a person. `about` is the step, tool and arguments that it concerns."""
+    id = draft.thread.address.key(run.id, step)[:16]
+    draft.add(ev.StepStarted(run.id, step, Ask(id, reason, text, *about)))
+
+
+def recover(draft: Draft, run: RunState) -> None:
+    for step in list(run.steps.values()):
+        if step.state == "lost":
+            if isinstance(step.effect, CallTool) and not step.effect.idempotent:
+                _resolve(draft, run, step, step.effect)
+            elif step.attempt < MAX_ATTEMPTS:
+                draft.add(ev.StepRetried(run.id, step.id, step.attempt + 1))
+            else:
+                error = Failure("lost", f"Gave up after {step.attempt} attempts. {_reason(step)}", retryable=True)
+                draft.add(ev.StepFailed(run.id, step.id, error))
+        elif step.is_open and _is_moot(run, step):
+            draft.add(ev.StepFailed(run.id, step.id, Failure("superseded", "The tool's own report arrived.")))
+
+
+def _is_moot(run: RunState, step: Step) -> bool:
+    """Whether this step inquires into an outcome that has since become known."""
+    match step.effect:
+        case Reconcile(of=of) | Ask(reason="unknown_outcome", of=str(of)):
+            return run.steps[of].state != "lost"
+    return False
+
+
+def _resolve(draft: Draft, run: RunState, step: Step, call: CallTool) -> None:
+    retry = ev.StepRetried(run.id, step.id, step.attempt + 1)
+    if call.reconciles:
+        inquiry = run.steps.get(id := f"{step.id}/reconcile/{step.attempt}")
+        if inquiry is None:
+            return draft.add(ev.StepStarted(run.id, id, Reconcile(call.toolbox, call.tool, call.arguments, step.id)))
+        if inquiry.state == "lost" and inquiry.attempt >= MAX_ATTEMPTS:
+            pass  # It is about to be failed, and nothing would bring us back here.
+        elif inquiry.is_open:
+            return None
+        elif inquiry.result is not None:
+            return draft.add(ev.StepCompleted(run.id, step.id, inquiry.result))
+        elif inquiry.error is not None and inquiry.error.code == NOT_DONE and step.attempt < MAX_ATTEMPTS:
+            return draft.add(retry)
+
+    doubt = f"It is not known whether {call.tool} took effect. {_reason(step)}"
+    if call.on_unknown == "report":
+        return draft.add(ev.StepFailed(run.id, step.id, Failure(UNKNOWN_OUTCOME, doubt)))
+
+    question = run.steps.get(id := f"{step.id}/unknown/{step.attempt}")
+    match question and question.result:
+        case None if question is None:
+            ask(draft, run, id, "unknown_outcome", doubt, (step.id, call.tool, call.arguments))
+        case Decision(resolve="retry"):
+            draft.add(retry)
+        case Decision(resolve="result", result=result):
+            draft.add(ev.StepCompleted(run.id, step.id, ToolOutput((Text(as_text(result)),))))
+        case Decision(resolve="fail"):
+            error = Failure("declared_failed", f"A person marked this call to {call.tool} as failed.")
+            draft.add(ev.StepFailed(run.id, step.id, error))
+    return None
+
+
+def _reason(step: Step) -> str:
+    return step.error.message if step.error else ""
+
+
+def park(draft: Draft, claims: int) -> None:
+    """Stop the current run until a person says otherwise, without running any of its code."""
+    run = draft.thread.current
+    if run is None or run.is_parked:
+        return
+    if run.state == "queued":
+        draft.add(ev.RunStarted(run.id))
+    text = f"{claims} workers in a row stopped while they held this run. Mend the cause, then retry it."
+    ask(draft, run, f"parked/{draft.thread.position}", "parked", text)
+
+
+def may_move(draft: Draft, run: RunState) -> bool:
+    """False for a parked run. One that a person has chosen to fail ends here."""
+    for step in run.steps.values():
+        if isinstance(step.effect, Ask) and step.effect.reason == "parked":
+            if step.is_open:
+                return False
+            if step.result == Decision(resolve="fail"):
+                endings.fail(draft, run, Failure("parked", "The run kept stopping its worker, and a person failed it."))
+                return False
+    return True

@@ -1,0 +1,88 @@
+"""A run as its caller sees it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from threadline.core.messages import NO_USAGE, Usage
+from threadline.core.steps import Ask, CallModel, CallTool, Reconcile
+from threadline.core.thread import RunState, Thread
+from threadline.core.values import Failure
+
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+Phase = Literal["idle", "thinking", "calling_tools", "observing", "waiting", "finished", "error"]
+
+
+class Waiting(Struct, frozen=True):
+    """Something that waits for a person."""
+
+    id: str
+    kind: Literal["approval", "question", "unknown_outcome", "parked"]
+    thread: str
+    run: str
+    text: str
+    tool: str | None
+    arguments: dict[str, Any] | None
+    since: float
+
+
+class Run(Struct, frozen=True):
+    id: str
+    thread: str
+    agent: str
+    status: Status = "queued"
+    phase: Phase = "idle"
+    """`thinking` is the first model call, and `observing` is one that reads tool results."""
+    output: Any = None
+    stop_reason: str | None = None
+    """Why the model ended a completed run: `stop`, `length` or `refusal`."""
+    error: Failure | None = None
+    usage: Usage = NO_USAGE
+    waiting: list[Waiting] = []
+    """What a person must answer. The status is `waiting` while there is any."""
+    waiting_for: str | None = None
+    """The service, worker or earlier run that holds this run up. It goes on by itself."""
+    user: str | None = None
+    metadata: dict[str, Any] = {}
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ("completed", "failed", "cancelled")
+
+
+def waiting_item(thread: str, run: str, ask: Ask, since: float) -> Waiting:
+    return Waiting(ask.id, ask.reason, thread, run, ask.text, ask.tool, ask.arguments, since)
+
+
+def view(thread: Thread, agent: str, run: RunState) -> Run:
+    name = thread.address.thread
+    waiting = [waiting_item(name, run.id, ask, step.since) for step, ask in run.asks]
+    waiting_for = next((step.waiting_for for step in run.steps.values() if step.waiting_for), None)
+    if run.state == "queued" and thread.queue[0] != run.id:
+        waiting_for = f"the earlier run {thread.queue[0]}"
+    return Run(
+        id=run.id,
+        thread=name,
+        agent=agent,
+        status="waiting" if waiting else run.state,
+        phase=_phase(run),
+        output=run.output,
+        stop_reason=run.stop_reason,
+        error=run.error,
+        usage=run.usage,
+        waiting=waiting,
+        waiting_for=waiting_for,
+        user=run.user,
+        metadata=run.metadata,
+    )
+
+
+def _phase(run: RunState) -> Phase:
+    if run.state != "running":
+        return "idle" if run.state == "queued" else "error" if run.state == "failed" else "finished"
+    moving = [step.effect for step in run.steps.values() if step.state == "running" and not step.waiting_for]
+    if run.is_parked or all(isinstance(effect, Ask) for effect in moving):
+        return "waiting"
+    if any(isinstance(effect, CallTool | Reconcile) for effect in moving):
+        return "calling_tools"
+    return "observing" if run.turn > 1 and isinstance(moving[0], CallModel) else "thinking"

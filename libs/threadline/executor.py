@@ -1,0 +1,159 @@
+"""The executor's half of `threadline.calls`: do each attempt at most once, and hold its result until it is safe."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import msgspec
+import structlog
+
+from threadline.bus import Packet, Subscription
+from threadline.calls import Abandon, Call, Confirm, Signal, Working
+from threadline.core.commands import Report
+from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Result
+from threadline.core.values import MAX_VALUE_BYTES, Failure, encode
+from threadline.store import Store
+from threadline.tasks import Tasks, persist
+
+log = structlog.get_logger()
+
+CONFIRM_SECONDS = 2.0
+"""How long a result waits for its owner before it is put in the thread's inbox."""
+
+MAX_BACKLOG = 10_000
+"""Calls that may wait for a free slot. One more is ignored, and its owner takes it for lost."""
+
+Perform = Callable[[Call], Awaitable[Result | Failure]]
+"""Does the work. It is cancelled if the run is, and it enforces its own timeout."""
+
+_calls = msgspec.json.Decoder(Call)
+_signals = msgspec.json.Decoder(Signal)
+_WORKING = encode(Working())
+
+
+class Executor:
+    def __init__(self, store: Store, slots: int) -> None:
+        self._store = store
+        self._slots = asyncio.Semaphore(slots)
+        self._capacity = slots + MAX_BACKLOG
+        self._held: dict[str, _Attempt] = {}
+        self._queues: list[Subscription] = []
+        self._tasks = Tasks()
+
+    async def serve(self, subject: str, perform: Perform) -> None:
+        """Take a share of the calls sent to `subject`."""
+
+        async def accept(packet: Packet) -> None:
+            try:
+                call = _calls.decode(packet.data)
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                log.warning("ignored a malformed call", subject=subject, reason=str(error))
+                return
+            key = call.address.key(call.run, call.step)
+            holder = self._store.subjects.holder(key, call.attempt)
+            if held := self._held.get(holder):
+                await held.answer(packet.reply)
+            elif call.expires < self._store.bus.now():
+                log.warning("ignored an expired call; do the clocks agree?", thread=call.thread, run=call.run)
+            elif len(self._held) < self._capacity:
+                attempt = self._held[holder] = _Attempt(self._store, call, key, packet.reply)
+                attempt.task = self._tasks.spawn(self._hold(holder, attempt, perform))
+
+        self._queues.append(await self._store.bus.subscribe(subject, accept, queue="executors"))
+
+    def report_late(self, call: Call, outcome: Result | Failure) -> None:
+        """Record what came of work that could not be stopped when it timed out or was cancelled."""
+        self._tasks.spawn(_deposit(self._store, call, _report(call, outcome)[0]))
+
+    async def stop(self, drain: float) -> None:
+        """Take no more calls, and give those in hand `drain` seconds to end."""
+        for queue in self._queues:
+            await queue.drain()
+        await self._tasks.finish(drain)
+
+    async def _hold(self, holder: str, attempt: "_Attempt", perform: Perform) -> None:
+        # The subscription comes before the ticket and ends after the deposit. So an owner who finds no holder, and then
+        # nothing in the inbox, knows that a taken ticket has lost its executor.
+        subscription = await self._store.bus.subscribe(holder, attempt.on_signal)
+        try:
+            async with self._slots:
+                outcome = await attempt.perform(perform)
+            if outcome is not None:
+                await attempt.deliver(outcome)
+        finally:
+            del self._held[holder]
+            await subscription.unsubscribe()
+
+
+class _Attempt:
+    task: asyncio.Task[None]
+
+    def __init__(self, store: Store, call: Call, key: str, owner: str) -> None:
+        self._store = store
+        self._call = call
+        self._key = key
+        self._owner = owner
+        self._report: bytes | None = None
+        self._confirmed: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+
+    async def on_signal(self, packet: Packet) -> None:
+        signal = _signals.decode(packet.data)
+        if isinstance(signal, Confirm):
+            self._decide(confirmed=True)
+        elif not isinstance(signal, Abandon):
+            await self.answer(packet.reply)
+        elif self._report is None:
+            self.task.cancel()
+
+    def _decide(self, confirmed: bool) -> None:
+        if not self._confirmed.done():
+            self._confirmed.set_result(confirmed)
+
+    async def answer(self, owner: str) -> None:
+        self._owner = owner or self._owner
+        if self._owner:
+            await self._store.bus.publish(self._owner, self._report or _WORKING)
+
+    async def perform(self, perform: Perform) -> Result | Failure | None:
+        """None if the attempt is someone else's."""
+        call = self._call
+        ticketed = isinstance(call.request, CallTool) and not call.request.idempotent
+        if ticketed:
+            taker = self._store.bus.unique()
+            if not await persist(lambda: self._store.tickets.take(self._key, call.attempt, taker)):
+                return None
+        try:
+            return await perform(call)
+        except Exception as error:
+            log.exception("an executor failed", thread=call.thread, run=call.run, step=call.step)
+            return Failure(UNKNOWN_OUTCOME if ticketed else "internal", f"Its executor raised {type(error).__name__}.")
+
+    async def deliver(self, outcome: Result | Failure) -> None:
+        report, self._report = _report(self._call, outcome)
+        await self.answer(self._owner)
+        timer = asyncio.get_running_loop().call_later(CONFIRM_SECONDS, self._decide, False)
+        confirmed = await self._confirmed
+        timer.cancel()
+        if not confirmed:
+            await _deposit(self._store, self._call, report)
+
+
+def _report(call: Call, outcome: Result | Failure) -> tuple[Report, bytes]:
+    """The report and its encoding. An outcome that cannot be sent becomes a failure that says so."""
+    if isinstance(outcome, Failure):
+        report = Report(call.run, call.step, call.attempt, error=outcome)
+    else:
+        report = Report(call.run, call.step, call.attempt, outcome)
+    error = Failure("invalid_result", "It ran, but its result is not valid Unicode or JSON.")
+    with suppress(UnicodeError, TypeError, RecursionError):
+        data = encode(report)
+        if len(data) <= MAX_VALUE_BYTES:
+            return report, data
+        error = Failure(
+            "too_large", f"It ran, but its result of {len(data)} bytes is over the {MAX_VALUE_BYTES} allowed."
+        )
+    return _report(call, error)
+
+
+async def _deposit(store: Store, call: Call, report: Report) -> None:
+    await persist(lambda: store.inbox.send(call.address, call.agent, report))

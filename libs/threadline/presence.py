@@ -1,0 +1,57 @@
+"""Who is running now. Replicas answer for themselves, so the answer is never stale."""
+
+import asyncio
+import os
+import socket
+
+import msgspec
+
+from threadline.bus import Packet, Subscription
+from threadline.core.values import encode
+from threadline.store import Store
+
+ROLL_CALL_SECONDS = 0.4
+PING_SECONDS = 2.0
+
+
+class Replica(msgspec.Struct, frozen=True):
+    name: str
+    """The service: agent, llm, tools, projector or gateway."""
+    pid: int
+    host: str
+    started: float
+    serves: list[str] = []
+    """Its agents or toolboxes."""
+
+
+async def announce(store: Store, service: str, serves: list[str]) -> list[Subscription]:
+    card = encode(Replica(service, os.getpid(), socket.gethostname(), store.bus.now(), serves))
+
+    async def answer(packet: Packet) -> None:
+        if packet.reply:
+            await store.bus.publish(packet.reply, card)
+
+    subjects = [store.subjects.roll_call, store.subjects.ping(service)]
+    if service == "agent":
+        subjects += map(store.subjects.ping_agent, serves)
+    return [await store.bus.subscribe(subject, answer) for subject in subjects]
+
+
+async def replicas(store: Store) -> list[Replica]:
+    """Every replica that answers within `ROLL_CALL_SECONDS`."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + ROLL_CALL_SECONDS
+    found: list[Replica] = []
+    with store.bus.mailbox() as mailbox:
+        await store.bus.publish(store.subjects.roll_call, b"", mailbox.subject)
+        while (packet := await mailbox.get(max(0, deadline - loop.time()))) and not packet.nobody:
+            found.append(msgspec.json.decode(packet.data, type=Replica))
+    return sorted(found, key=lambda replica: (replica.name, replica.started))
+
+
+async def service_is_up(store: Store, service: str) -> bool:
+    return await store.bus.request(store.subjects.ping(service), b"", PING_SECONDS) is not None
+
+
+async def agent_is_up(store: Store, agent: str) -> bool:
+    return await store.bus.request(store.subjects.ping_agent(agent), b"", PING_SECONDS) is not None

@@ -1,0 +1,49 @@
+"""The life of a service's process: connect, start, announce, wait for a signal, drain."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+import structlog
+import uvloop
+
+from threadline.bus.nats import NatsBus
+from threadline.presence import announce
+from threadline.settings import Settings
+from threadline.store import Store
+
+log = structlog.get_logger()
+
+CONNECT_SECONDS = 60.0
+
+Service = Callable[[Store], AbstractAsyncContextManager[list[str]]]
+"""Entering it starts the work and gives the names of what it serves. Leaving it drains."""
+
+
+def run_service(name: str, service: Service, settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT."""
+    uvloop.run(_run(name, service, settings))
+
+
+async def _run(name: str, service: Service, settings: Settings) -> None:
+    bus = await NatsBus.connect(settings.require_nats_url(), f"threadline-{name}", CONNECT_SECONDS)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    try:
+        store = Store(bus, settings.namespace)
+        await store.declare()
+        async with service(store) as serves:
+            presence = await announce(store, name, serves)
+            # What is loaded by now stays, so the collector need not walk it again and again.
+            gc.freeze()
+            gc.set_threshold(20_000)
+            log.info("ready", serves=serves)
+            await stop.wait()
+            log.info("draining")
+            for subscription in presence:
+                await subscription.unsubscribe()
+    finally:
+        await bus.close()

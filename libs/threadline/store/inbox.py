@@ -1,0 +1,91 @@
+"""A thread's inbox: commands wait here, in order, until a commit has applied them."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+import msgspec
+
+from threadline.bus import Bus, Stored
+from threadline.bus.base import MAX_MESSAGE_BYTES
+from threadline.core.commands import Alarm, Command, Notice, Report, parse, serialise
+from threadline.core.events import Blob
+from threadline.core.thread import Address
+from threadline.core.values import MAX_VALUE_BYTES, Failure, Record, encode
+from threadline.errors import DamagedError, InvalidError, TooLargeError
+from threadline.store.blobs import Blobs
+from threadline.store.reading import scan
+from threadline.store.subjects import Subjects, route_of
+
+
+class Reference(Record, frozen=True, forbid_unknown_fields=True):
+    """Stands in the inbox for a command that is too large for one message."""
+
+    blob: Blob
+
+
+class Pending(NamedTuple):
+    sequence: int
+    agent: str
+    command: Command | Notice | Failure
+    """A `Failure` says why the message could not be read."""
+    size: int
+
+
+_references = msgspec.json.Decoder(Reference)
+
+
+class Inbox:
+    def __init__(self, bus: Bus, subjects: Subjects, blobs: Blobs) -> None:
+        self._bus = bus
+        self._subjects = subjects
+        self._blobs = blobs
+
+    async def send(self, address: Address, agent: str, command: Command | Report) -> int:
+        """Store a command and give its sequence."""
+        internal = isinstance(command, Report)
+        data = serialise(command)
+        if len(data) > MAX_VALUE_BYTES and not internal:
+            raise TooLargeError(f"The request is {len(data)} bytes, and the limit is {MAX_VALUE_BYTES}.")
+        if len(data) > MAX_MESSAGE_BYTES:
+            data = encode(Reference(await self._blobs.put(address, data)))
+        return await self._bus.append(self._subjects.inbox(address, agent, "internal" if internal else "command"), data)
+
+    async def send_when_due(self, address: Address, agent: str, alarm: Alarm) -> None:
+        """Safe to repeat: a step has one timer, and the fold ignores an alarm that it does not expect."""
+        subject = self._subjects.timer(address, address.key(alarm.run, alarm.step))
+        await self._bus.schedule(subject, encode(alarm), alarm.due, self._subjects.timer_target(address, agent))
+
+    async def holds(self, sequence: int) -> bool:
+        found = await self._bus.next(self._subjects.INBOX, self._subjects.every_inbox, sequence - 1)
+        return found is not None and found.sequence == sequence
+
+    async def pending(
+        self, address: Address, agent: str | None, after: int, through: int | None = None
+    ) -> AsyncIterator[Pending]:
+        """What was sent to `agent`, or to anyone, after a sequence."""
+        pattern = self._subjects.inbox(address, agent, "*")
+        async for stored in scan(self._bus, self._subjects.INBOX, pattern, after, through):
+            yield await self._open(stored)
+
+    async def _open(self, stored: Stored) -> Pending:
+        address, agent, kind = route_of(stored.subject)
+        data = stored.data
+        try:
+            if kind not in ("command", "internal"):
+                raise InvalidError(f"An inbox subject ends in '.command', and this one ends in {kind[:40]!r}.")
+            if blob := _referenced(data):
+                if blob.size > MAX_VALUE_BYTES and kind == "command":
+                    raise TooLargeError(f"The request is {blob.size} bytes, and the limit is {MAX_VALUE_BYTES}.")
+                data = await self._blobs.get(address, blob)
+            return Pending(stored.sequence, agent, parse(data, internal=kind == "internal"), len(data))
+        except (InvalidError, DamagedError) as error:
+            return Pending(stored.sequence, agent, Failure("invalid", str(error)), len(data))
+
+
+def _referenced(data: bytes) -> Blob | None:
+    if len(data) > 256 or b'"blob"' not in data:
+        return None
+    try:
+        return _references.decode(data).blob
+    except (msgspec.DecodeError, UnicodeError):
+        return None

@@ -1,0 +1,142 @@
+"""The log: the one place that appends a commit, and the one that reads them back."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from threadline.bus import Bus, Stored
+from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
+from threadline.core.events import FORMAT, Commit, Event
+from threadline.core.thread import Address, Thread
+from threadline.core.values import encode
+from threadline.errors import DamagedError, NewerFormatError
+from threadline.store.blobs import Blobs
+from threadline.store.folds import Fold, FoldCache
+from threadline.store.reading import scan
+from threadline.store.snapshots import SNAPSHOT_EVERY, Snapshots
+from threadline.store.subjects import Subjects
+from threadline.tasks import persist
+
+
+class FencedError(Exception):
+    """Another writer has appended to the thread."""
+
+
+class Head(NamedTuple):
+    commit: Commit
+    stored: Stored
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+_commits = msgspec.json.Decoder(Commit)
+_events = msgspec.json.Decoder(tuple[Event, ...])
+
+
+def decode_commit(data: bytes) -> Commit:
+    """The commit as it is stored: if it has a `blob`, its events are there."""
+    try:
+        try:
+            commit = _commits.decode(data)
+            version = commit.format
+        except msgspec.ValidationError:
+            version = msgspec.json.decode(data, type=_Versioned).format
+            if version <= FORMAT:
+                raise
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise DamagedError(f"A message in the log is not a commit: {error}.") from None
+    if version > FORMAT:
+        raise NewerFormatError(f"This thread is in format {version}, and this code reads up to {FORMAT}. Upgrade it.")
+    return commit
+
+
+def decode_events(data: bytes) -> tuple[Event, ...]:
+    """The content of a commit's blob."""
+    try:
+        return _events.decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise DamagedError(f"A commit's blob does not hold events: {error}.") from None
+
+
+class Log:
+    def __init__(self, bus: Bus, subjects: Subjects, blobs: Blobs) -> None:
+        self._bus = bus
+        self._subjects = subjects
+        self._blobs = blobs
+        self.snapshots = Snapshots(bus, subjects)
+        self.cache = FoldCache()
+
+    async def append(self, fold: Fold, commit: Commit) -> None:
+        """Append a commit whose events `fold` already holds, or raise `FencedError`. It waits out an outage."""
+        address = fold.thread.address
+        data = encode(commit)
+        if len(data) > MAX_MESSAGE_BYTES:
+            events = encode(commit.events)
+            commit = structs.replace(commit, events=(), blob=await persist(lambda: self._blobs.put(address, events)))
+            data = encode(commit)
+        subject = self._subjects.log(address)
+
+        async def attempt() -> int:
+            try:
+                return await self._bus.append(subject, data, expect=fold.sequence)
+            except WrongSequenceError:
+                # Losing a race and repeating our own write look the same. The commit's id tells them apart.
+                last = await self._bus.last(self._subjects.LOG, subject)
+                if last is not None and last.data == data:
+                    return last.sequence
+                raise FencedError from None
+
+        fold.reach(commit, await persist(attempt), len(data))
+
+    async def head(self, address: Address) -> Head | None:
+        stored = await self._bus.last(self._subjects.LOG, self._subjects.log(address))
+        return stored and Head(decode_commit(stored.data), stored)
+
+    async def whole(self, address: Address, commit: Commit) -> Commit:
+        """The commit with its events, wherever they are kept."""
+        if commit.blob is None:
+            return commit
+        return structs.replace(commit, events=decode_events(await self._blobs.get(address, commit.blob)))
+
+    async def read(
+        self, address: Address, after: int = 0, through: int | None = None
+    ) -> AsyncIterator[tuple[Commit, Stored]]:
+        """The thread's whole commits between two log sequences."""
+        async for stored in scan(self._bus, self._subjects.LOG, self._subjects.log(address), after, through):
+            if through is not None and stored.sequence > through:
+                return
+            yield await self.whole(address, decode_commit(stored.data)), stored
+
+    async def load(self, address: Address, head: Head | None) -> Fold:
+        """The thread as it was at `head`, from the cache, a snapshot or its first commit."""
+        fold = self.cache.take(address)
+        if head is None:
+            return Fold(Thread(address))
+        if fold is None or not _leads_to(fold, head):
+            fold = Fold(Thread(address))
+        if head.commit.number - fold.number > SNAPSHOT_EVERY:
+            saved = await self.snapshots.load(address)
+            if saved is not None and saved.number > fold.number and _leads_to(saved, head):
+                fold = saved
+        await self.catch_up(fold, head)
+        return fold
+
+    async def catch_up(self, fold: Fold, head: Head) -> None:
+        address = fold.thread.address
+        if head.commit.number == fold.number + 1:
+            fold.apply(await self.whole(address, head.commit), head.stored.sequence, len(head.stored.data))
+            return
+        async for commit, stored in self.read(address, fold.sequence, head.stored.sequence):
+            if commit.number != fold.number + 1:
+                raise DamagedError(f"Commit {fold.number + 1} of thread {address.thread!r} is missing from the log.")
+            fold.apply(commit, stored.sequence, len(stored.data))
+
+
+def _leads_to(fold: Fold, head: Head) -> bool:
+    if fold.sequence == head.stored.sequence:
+        return fold.head is not None and fold.head.id == head.commit.id
+    return fold.sequence < head.stored.sequence and fold.number < head.commit.number

@@ -1,0 +1,130 @@
+"""The one place that names subjects and streams. docs/protocol.md describes them for other clients."""
+
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple
+from urllib.parse import unquote
+
+from threadline.bus import Stream
+from threadline.core.thread import Address
+from threadline.errors import SetupError
+
+DEFAULT_NAMESPACE = "threadline"
+DEFAULT_TENANT = "default"
+TICKET_LIFETIME = 6 * 3600.0
+
+_RESERVED = re.compile(r"[^!-~]|[.*>%]")
+
+
+@lru_cache(maxsize=8192)
+def token(name: str) -> str:
+    """A user's name as one subject token. Percent-encodes `.`, `*`, `>`, `%` and all but visible ASCII."""
+    return _RESERVED.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), name)
+
+
+class Route(NamedTuple):
+    """What an inbox subject says."""
+
+    address: Address
+    agent: str
+    kind: str
+
+
+class Subjects:
+    def __init__(self, namespace: str) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", namespace):
+            raise SetupError(f"The namespace {namespace!r} must be 1 to 64 letters, digits, '-' or '_'.")
+        ns = self.namespace = namespace
+        self.LOG = f"{ns}_LOG"
+        self.INBOX = f"{ns}_INBOX"
+        self.TIMERS = f"{ns}_TIMERS"
+        self.TICKETS = f"{ns}_TICKETS"
+        self.BLOBS = f"{ns}_BLOBS"
+        self.SNAPSHOTS = f"{ns}_SNAPSHOTS"
+        self.REGISTRY = f"{ns}_REGISTRY"
+        self.every_log = f"{ns}.log.*.*"
+        self.every_inbox = f"{ns}.inbox.*.*.*.*"
+        self.every_arrival = f"{ns}.arrived.*.*.*.*"
+        self.every_agent = f"{ns}.registry.agent.*"
+        self.model_calls = f"{ns}.call.llm"
+        self.roll_call = f"{ns}.ping"
+        self.streams = (
+            Stream(self.LOG, self.every_log, echo=(self.every_log, f"{ns}.feed.*.*")),
+            Stream(self.TIMERS, f"{ns}.timer.>", "unacknowledged", schedules=True),
+            Stream(
+                self.INBOX,
+                self.every_inbox,
+                "unacknowledged",
+                echo=(self.every_inbox, self.every_arrival),
+                echo_data=False,
+                source=(self.TIMERS, (f"{ns}.timer.fired.*.*.*", f"{ns}.inbox.*.*.*.internal")),
+            ),
+            Stream(self.TICKETS, f"{ns}.ticket.*", max_age=TICKET_LIFETIME),
+            Stream(self.BLOBS, f"{ns}.blob.*.*.*.*", "latest"),
+            Stream(self.SNAPSHOTS, f"{ns}.snapshot.*.*.*", "latest"),
+            Stream(self.REGISTRY, f"{ns}.registry.>", "latest"),
+        )
+
+    def _of(self, kind: str, address: Address) -> str:
+        return f"{self.namespace}.{kind}.{token(address.tenant)}.{token(address.thread)}"
+
+    def log(self, address: Address) -> str:
+        return self._of("log", address)
+
+    def feed(self, address: Address) -> str:
+        return self._of("feed", address)
+
+    def deltas(self, address: Address) -> str:
+        return self._of("delta", address)
+
+    def blob(self, address: Address, digest: str) -> str:
+        """Its pieces are one token below."""
+        return f"{self._of('blob', address)}.{token(digest)}"
+
+    def snapshot(self, address: Address) -> str:
+        """Its pieces are one token below."""
+        return self._of("snapshot", address)
+
+    def inbox(self, address: Address, agent: str | None, kind: Literal["command", "internal", "*"]) -> str:
+        """With no `agent`, a pattern for all of them."""
+        addressee = "*" if agent is None else token(agent)
+        return f"{self.namespace}.inbox.{token(address.tenant)}.{addressee}.{token(address.thread)}.{kind}"
+
+    def agent_inbox(self, agent: str) -> str:
+        return f"{self.namespace}.inbox.*.{token(agent)}.*.*"
+
+    def timer(self, address: Address, key: str) -> str:
+        return f"{self._of('timer.set', address)}.{key}"
+
+    def timer_target(self, address: Address, agent: str) -> str:
+        return f"{self.namespace}.timer.fired.{token(address.tenant)}.{token(agent)}.{token(address.thread)}"
+
+    def ticket(self, key: str, attempt: int) -> str:
+        return f"{self.namespace}.ticket.{key}-{attempt}"
+
+    def holder(self, key: str, attempt: int) -> str:
+        return f"{self.namespace}.holder.{key}-{attempt}"
+
+    def tool_calls(self, toolbox: str) -> str:
+        return f"{self.namespace}.call.tools.{token(toolbox)}"
+
+    def agent(self, name: str) -> str:
+        return f"{self.namespace}.registry.agent.{token(name)}"
+
+    def ping(self, service: str) -> str:
+        return f"{self.namespace}.ping.{service}"
+
+    def ping_agent(self, name: str) -> str:
+        return f"{self.namespace}.ping.agent.{token(name)}"
+
+
+def address_of(subject: str) -> Address:
+    """The thread that a log or feed subject names."""
+    _, _, tenant, thread = subject.split(".")
+    return Address(unquote(tenant), unquote(thread))
+
+
+def route_of(subject: str) -> Route:
+    """What an inbox or arrival subject names."""
+    _, _, tenant, agent, thread, kind = subject.split(".")
+    return Route(Address(unquote(tenant), unquote(thread)), unquote(agent), kind)

@@ -1,0 +1,70 @@
+"""Background tasks that are never lost, and the one place that retries."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+import structlog
+
+from threadline.errors import UnavailableError
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+FIRST_PAUSE = 0.05
+LONGEST_PAUSE = 1.0
+
+
+class Tasks:
+    """Keeps tasks alive until they end, and logs one that fails."""
+
+    def __init__(self) -> None:
+        self._running: dict[asyncio.Task[Any], None] = {}
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.get_running_loop().create_task(work)
+        self._running[task] = None
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        del self._running[task]
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a background task failed", exc_info=error)
+
+    async def finish(self, timeout: float) -> None:
+        """Wait for the tasks, and for those that they spawn. Cancel what is left after `timeout`."""
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout
+        while self._running and (left := deadline - loop.time()) > 0:
+            await asyncio.wait(list(self._running), timeout=left)
+        await self.cancel()
+
+    async def cancel(self) -> None:
+        for task in self._running:
+            task.cancel()
+        if self._running:
+            await asyncio.wait(list(self._running), timeout=1)
+
+
+async def persist(attempt: Callable[[], Awaitable[T]], patience: float | None = None) -> T:
+    """Repeat `attempt` while the store is unavailable, for `patience` seconds.
+
+    With no `patience` it lasts as long as the outage. That is for callers who hold something that must not be lost,
+    and whose number is bounded.
+    """
+    loop = asyncio.get_running_loop()
+    began, pause = loop.time(), FIRST_PAUSE
+    while True:
+        try:
+            return await attempt()
+        except UnavailableError as error:
+            if patience is not None and loop.time() - began + pause > patience:
+                raise
+            if pause == FIRST_PAUSE:
+                log.warning("waiting for the store", reason=str(error))
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, LONGEST_PAUSE)
