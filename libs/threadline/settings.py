@@ -1,0 +1,42 @@
+"""Settings of one process, from `THREADLINE_*` environment variables."""
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from threadline.errors import SetupError
+from threadline.store.subjects import DEFAULT_NAMESPACE
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="THREADLINE_", env_ignore_empty=True)
+
+    nats_url: SecretStr | None = None
+    database_url: SecretStr | None = None
+    namespace: str = DEFAULT_NAMESPACE
+    host: str = "127.0.0.1"
+    port: int = Field(default=8700, ge=0, le=65535)
+    api_key: SecretStr | None = None
+    slots: int = Field(default=2048, ge=1)
+    """How much one replica does at once: threads for each agent, model calls, or tool calls."""
+    lease_seconds: float = Field(default=5.0, ge=0.5)
+    """How long a silent agent worker keeps its threads. Give every worker the same."""
+    drain_seconds: float = Field(default=30.0, ge=0)
+    log_level: str = Field(default="info", pattern="(?i)^(debug|info|warning|error)$")
+
+    def require_nats_url(self) -> str:
+        if self.nats_url is None:
+            raise SetupError("Set THREADLINE_NATS_URL to the NATS server, or let `threadline dev` start one.")
+        return self.nats_url.get_secret_value()
+
+    def require_database_url(self) -> str:
+        if self.database_url is None:
+            raise SetupError("Set THREADLINE_DATABASE_URL to the Postgres database, or let `threadline dev` start one.")
+        return self.database_url.get_secret_value()
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = (f"THREADLINE_{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
+        raise SetupError("\n".join(problems)) from None
