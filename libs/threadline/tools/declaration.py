@@ -1,0 +1,122 @@
+"""`@tool`, and what it makes of a function."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
+
+from threadline.core.steps import ToolSpec
+from threadline.core.values import check_name
+from threadline.errors import InvalidError, SetupError
+from threadline.tools.signature import Signature, underlying
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_TIMEOUT = 60.0
+
+
+class ToolOptions(TypedDict, total=False):
+    approval: bool
+    idempotent: bool
+    timeout: float
+    on_unknown: Literal["ask", "report"]
+    reconcile: Callable[..., Any] | None
+    name: str | None
+    description: str | None
+
+
+class Tool(Generic[P, R]):
+    """A function, with its schema and its rules. Calling it calls the plain function."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        approval: bool = False,
+        idempotent: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
+        on_unknown: Literal["ask", "report"] = "ask",
+        reconcile: Callable[..., Any] | None = None,
+        name: str | None = None,
+        description: str | None = None,
+    ) -> None:
+        # pydantic is slow to import, and a program that declares no tool should not wait for it.
+        from threadline.tools.schema import Schema
+
+        if isinstance(function, Tool):
+            raise SetupError(f"{function.name!r} is a tool already. Give all of its options to one @tool.")
+        if not callable(function):
+            raise SetupError(f'@tool takes a function, not {function!r}. Name its options, as in @tool(name="refund").')
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.name: str = _default_name(function) if name is None else name
+        self.timeout = timeout
+        try:
+            check_name("name", self.name)
+            _check_options(approval, idempotent, timeout, on_unknown, reconcile, description)
+            self.signature = Signature.of_tool(function)
+            self.reconcile = None if reconcile is None else Signature.of_reconcile(reconcile, self.signature)
+            self.schema = Schema(self.signature.arguments, inspect.getdoc(underlying(function)) or "")
+        except InvalidError as error:
+            raise SetupError(f"Tool {self.name!r}: {error}") from None
+        self.spec = ToolSpec(
+            self.name,
+            self.schema.description if description is None else description,
+            self.schema.parameters,
+            idempotent=idempotent,
+            approval=approval,
+            on_unknown=on_unknown,
+            reconciles=reconcile is not None,
+        )
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOptions]) -> object:
+    """Make a function a tool. Its type hints and docstring tell the model how to call it.
+
+    Args:
+        approval: A person must approve each call.
+        idempotent: Running it twice does no harm, so a call that was lost is made again.
+        timeout: Seconds that one call may take. By default, 60.
+        on_unknown: When nobody knows whether a call took effect, "ask" a person or "report" that to the model.
+        reconcile: Finds out whether such a call took effect. It takes any of the tool's arguments, and returns the
+            tool's result, raises `NotDone`, or returns None if it cannot tell.
+        name: By default, the function's.
+        description: By default, the docstring's.
+    """
+    if unknown := options.keys() - ToolOptions.__optional_keys__:
+        raise SetupError(f"@tool has no option {min(unknown)!r}. It has {', '.join(ToolOptions.__annotations__)}.")
+    return functools.partial(Tool, **options) if function is None else Tool(function, **options)
+
+
+def _default_name(function: Callable[..., Any]) -> str:
+    name: str = getattr(function, "__name__", "") or getattr(underlying(function), "__name__", "")
+    if name in ("", "<lambda>", "__call__"):
+        raise SetupError('A tool needs a name, and this function has none. Give it one: tool(function, name="...").')
+    return name
+
+
+def _check_options(
+    approval: object, idempotent: object, timeout: object, on_unknown: object, reconcile: object, description: object
+) -> None:
+    if not isinstance(approval, bool) or not isinstance(idempotent, bool):
+        raise InvalidError("approval and idempotent must be True or False.")
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise InvalidError("timeout must be a number of seconds above 0.")
+    if on_unknown not in ("ask", "report"):
+        raise InvalidError('on_unknown must be "ask" or "report".')
+    if reconcile is not None and not callable(reconcile):
+        raise InvalidError("reconcile must be a function.")
+    if description is not None and not isinstance(description, str):
+        raise InvalidError("description must be a string.")
