@@ -1,0 +1,1 @@
+"""The `threadline` command, and the local stack that `threadline dev` supervises."""

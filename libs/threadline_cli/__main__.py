@@ -1,0 +1,3 @@
+from threadline_cli.main import main
+
+main()
