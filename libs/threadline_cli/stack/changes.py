@@ -11,7 +11,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-CONFIG_FILES = {"threadline.yaml", "threadline.secrets.yaml", ".env"}
+CONFIG_FILES = {"threadline.yaml", ".env"}
 SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 MAX_FILES = 5000
 MAX_FOLDERS = 2000

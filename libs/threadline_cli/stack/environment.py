@@ -6,8 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv import dotenv_values
-
+from threadline.config import read_dotenv
 from threadline.errors import SetupError
 
 SERVICES = ("agent", "llm", "tools", "projector", "gateway")
@@ -30,12 +29,7 @@ SEEN_ONLY_BY: dict[str, tuple[str, ...]] = {
 
 def read_environment(directory: Path, overrides: Mapping[str, str]) -> dict[str, str]:
     """The folder's .env, under this process's environment, under `overrides`."""
-    file = directory / ".env"
-    try:
-        from_file = {name: value for name, value in dotenv_values(file).items() if value is not None}
-    except (OSError, UnicodeDecodeError) as error:
-        raise SetupError(f"Cannot read {file}: {error}. It must be UTF-8 text that you may read.") from None
-    return {**from_file, **os.environ, **overrides}
+    return {**read_dotenv(directory), **os.environ, **overrides}
 
 
 def environment_for(service: str, env: Mapping[str, str]) -> dict[str, str]:
