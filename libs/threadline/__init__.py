@@ -1,0 +1,49 @@
+"""Threadline: an event-sourced runtime for AI agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from threadline.agents import Agent, App, RunContext
+    from threadline.calls import Delta
+    from threadline.client import BlockingClient, Client, connect
+    from threadline.core.events import Entry
+    from threadline.core.runs import Run, Waiting
+    from threadline.errors import ThreadlineError
+    from threadline.tools import NotDone, Tool, ToolContext, tool
+
+__all__ = [
+    "Agent",
+    "App",
+    "BlockingClient",
+    "Client",
+    "Delta",
+    "Entry",
+    "NotDone",
+    "Run",
+    "RunContext",
+    "ThreadlineError",
+    "Tool",
+    "ToolContext",
+    "Waiting",
+    "connect",
+    "tool",
+]
+
+_HOMES = {
+    "agents": ("Agent", "App", "RunContext"),
+    "calls": ("Delta",),
+    "client": ("BlockingClient", "Client", "connect"),
+    "core.events": ("Entry",),
+    "core.runs": ("Run", "Waiting"),
+    "errors": ("ThreadlineError",),
+    "tools": ("NotDone", "Tool", "ToolContext", "tool"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line and each service load only what they need."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"threadline.{module}"), name)
+    raise AttributeError(f"module 'threadline' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The agent service: owns threads, decides their steps and writes their events."""

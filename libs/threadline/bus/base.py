@@ -103,6 +103,10 @@ class Mailbox:
     def __exit__(self, *_: object) -> None:
         del self._registry[self.subject]
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._mail) == MAX_MAIL
+
     def put(self, packet: Packet) -> None:
         self._mail.append(packet)
         self._wake()

@@ -16,13 +16,17 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
     if sequence in thread.rejections:
         return
     if isinstance(command, Start) and command.id is None:
-        command = Start(command.input, f"inbox-{sequence}", command.user, command.metadata)
+        command = Start(command.input, run_id(command, sequence), command.user, command.metadata)
     if error := (command if isinstance(command, Failure) else objection(thread, command)):
         draft.add(ev.CommandRejected(sequence, error))
         return
     match command:
         case Start(id=str(id)) if id not in thread.runs:
+            # A run that fails, unlike a rejection, can be looked up by a sender who was told "queued".
+            busy = overflow(thread)
             draft.add(ev.RunQueued(id, command.input, command.fingerprint, command.user, command.metadata))
+            if busy:
+                draft.add(ev.RunFailed(id, busy))
         case Cancel() if not thread.runs[command.run].has_ended:
             endings.cancel(draft, thread.runs[command.run])
         case Answer() if found := _open_ask(thread, command.waiting):
@@ -36,19 +40,34 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
                 draft.add(ev.TimerFired(command.run, command.step))
 
 
+def run_id(start: Start, sequence: int) -> str:
+    return start.id or f"inbox-{sequence}"
+
+
 def objection(thread: Thread, command: Command | Notice) -> Failure | None:
     """Why the thread would refuse this command now, if it would."""
     match command:
-        case Start(id=str(id)) if id in thread.runs:
-            if thread.runs[id].fingerprint != command.fingerprint:
-                return id_reused(id)
-        case Start() if len(thread.queue) >= MAX_QUEUED_RUNS:
-            return Failure("busy", f"The thread already has {MAX_QUEUED_RUNS} runs queued, which is the limit.", True)
+        case Start(id=str(id)) if id in thread.runs and thread.runs[id].fingerprint != command.fingerprint:
+            return id_reused(id)
         case Cancel() if command.run not in thread.runs:
             return Failure("not_found", f"The thread has no run {command.run!r}.")
         case Answer():
             return _objection_to_answer(thread, command)
     return None
+
+
+def overflow(thread: Thread) -> Failure | None:
+    if len(thread.queue) < MAX_QUEUED_RUNS:
+        return None
+    return Failure("busy", f"The thread already has {MAX_QUEUED_RUNS} runs queued, which is the limit.", True)
+
+
+def wrong_agent(owner: str, addressee: str) -> Failure:
+    return Failure("conflict", f"The thread belongs to the agent {owner!r}. Use another thread for {addressee!r}.")
+
+
+def answered_otherwise(id: str) -> Failure:
+    return Failure("conflict", f"{id!r} already has a different answer.")
 
 
 def id_reused(id: str) -> Failure:
@@ -64,7 +83,7 @@ def _objection_to_answer(thread: Thread, answer: Answer) -> Failure | None:
     if earlier is None:
         return Failure("conflict", f"{answer.waiting!r} no longer waits for an answer.")
     if earlier != answer.decision:
-        return Failure("conflict", f"{answer.waiting!r} already has a different answer.")
+        return answered_otherwise(answer.waiting)
     return None
 
 
@@ -97,10 +116,9 @@ def settle(draft: Draft, report: Report) -> None:
     step = run.steps.get(report.step) if run else None
     unsure = report.error is not None and report.error.code == UNKNOWN_OUTCOME
     if (report.run, report.step, report.attempt) in draft.thread.unheard and not unsure:
+        draft.add(ev.StepReportedLate(report.run, report.step, report.attempt, report.result, report.error))
         if step is None or step.state != "lost" or step.attempt != report.attempt:
-            draft.add(ev.StepReportedLate(report.run, report.step, report.attempt, report.result, report.error))
             return
-        draft.add(ev.StepReportedLate(report.run, report.step, report.attempt))
     elif step is None or step.state != "running" or step.attempt != report.attempt:
         return
 

@@ -93,7 +93,7 @@ class StepResumed(StepEvent, frozen=True, tag="step.resumed"):
 
 
 class StepReportedLate(StepEvent, frozen=True, tag="step.reported_late"):
-    """What really came of an attempt that the run had already given up. It changes nothing but the record."""
+    """What came of an attempt that had been given up. If its step is still lost, the next event ends it so."""
 
     attempt: int
     result: Result | None = None

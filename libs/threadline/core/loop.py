@@ -73,7 +73,7 @@ def _take_turn(draft: Draft, run: RunState, agent: Definition) -> None:
     last = run.steps.get(str(run.turn))
     if last is not None:
         if last.is_open:
-            return
+            return None
         if not isinstance(last.result, ModelReply):
             return endings.fail(draft, run, last.error or Failure("internal", "The model call left no result."))
         reply = last.result

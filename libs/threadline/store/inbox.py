@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 import msgspec
+from msgspec import structs
 
 from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES
-from threadline.core.commands import Alarm, Command, Notice, Report, parse, serialise
+from threadline.core.commands import Alarm, Answer, Cancel, Command, Notice, Report, Start, parse, serialise
 from threadline.core.events import Blob
 from threadline.core.thread import Address
 from threadline.core.values import MAX_VALUE_BYTES, Failure, Record, encode
@@ -29,6 +30,8 @@ class Pending(NamedTuple):
     command: Command | Notice | Failure
     """A `Failure` says why the message could not be read."""
     size: int
+    fingerprint: str | None = None
+    """Of a start whose input has been left out."""
 
 
 _references = msgspec.json.Decoder(Reference)
@@ -66,6 +69,20 @@ class Inbox:
         pattern = self._subjects.inbox(address, agent, "*")
         async for stored in scan(self._bus, self._subjects.INBOX, pattern, after, through):
             yield await self._open(stored)
+
+    async def newest(self, address: Address, agent: str | None) -> int:
+        """The sequence of the last message to `agent`, or to anyone. 0 if there is none."""
+        last = await self._bus.last(self._subjects.INBOX, self._subjects.inbox(address, agent, "*"))
+        return last.sequence if last else 0
+
+    async def summarise(self, address: Address) -> AsyncIterator[Pending]:
+        """Clients' commands to any agent, without their inputs, so that a long inbox takes little memory."""
+        async for pending in self.pending(address, None, 0):
+            match pending.command:
+                case Start() as start:
+                    yield pending._replace(command=structs.replace(start, input=None), fingerprint=start.fingerprint)
+                case Answer() | Cancel():
+                    yield pending
 
     async def _open(self, stored: Stored) -> Pending:
         address, agent, kind = route_of(stored.subject)

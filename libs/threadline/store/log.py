@@ -9,7 +9,7 @@ from msgspec import structs
 from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
 from threadline.core.events import FORMAT, Commit, Event
-from threadline.core.thread import Address, Thread
+from threadline.core.thread import Address, Draft, Thread
 from threadline.core.values import encode
 from threadline.errors import DamagedError, NewerFormatError
 from threadline.store.blobs import Blobs
@@ -70,9 +70,23 @@ class Log:
         self.snapshots = Snapshots(bus, subjects)
         self.cache = FoldCache()
 
-    async def append(self, fold: Fold, commit: Commit) -> None:
-        """Append a commit whose events `fold` already holds, or raise `FencedError`. It waits out an outage."""
+    async def append(
+        self, fold: Fold, draft: Draft, *, agent: str | None, cursor: int, lease: int | None, claims: int = 0
+    ) -> None:
+        """Commit a draft of `fold`'s thread, or raise `FencedError`. It waits out an outage."""
         address = fold.thread.address
+        commit = Commit(
+            format=FORMAT,
+            id=self._bus.unique(),
+            number=fold.number + 1,
+            at=draft.now,
+            agent=agent,
+            first=fold.thread.position - len(draft.events) + 1,
+            cursor=cursor,
+            lease=lease,
+            claims=claims,
+            events=tuple(draft.events),
+        )
         data = encode(commit)
         if len(data) > MAX_MESSAGE_BYTES:
             events = encode(commit.events)
@@ -84,7 +98,7 @@ class Log:
             try:
                 return await self._bus.append(subject, data, expect=fold.sequence)
             except WrongSequenceError:
-                # Losing a race and repeating our own write look the same. The commit's id tells them apart.
+                # Losing a race and repeating our own write look the same. The commit's random id tells them apart.
                 last = await self._bus.last(self._subjects.LOG, subject)
                 if last is not None and last.data == data:
                     return last.sequence

@@ -27,6 +27,11 @@ class Registry:
         stored = await self._bus.last(self._subjects.REGISTRY, subject)
         if stored is None or stored.data != data:
             await self._bus.append(subject, data)
+        self._known.add(agent.name)
+
+    def has_seen(self, name: str) -> bool:
+        """Whether `knows` would say yes without asking the bus."""
+        return name in self._known
 
     async def knows(self, name: str) -> bool:
         if name not in self._known and await self._bus.last(self._subjects.REGISTRY, self._subjects.agent(name)):

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from threadline.bus import Stream
 from threadline.core.thread import Address
+from threadline.core.values import digest
 from threadline.errors import SetupError
 
 DEFAULT_NAMESPACE = "threadline"
@@ -49,7 +50,7 @@ class Subjects:
         self.model_calls = f"{ns}.call.llm"
         self.roll_call = f"{ns}.ping"
         self.streams = (
-            Stream(self.LOG, self.every_log, echo=(self.every_log, f"{ns}.feed.*.*")),
+            Stream(self.LOG, self.every_log, echo=(self.every_log, f"{ns}.feed.*.*.commit")),
             Stream(self.TIMERS, f"{ns}.timer.>", "unacknowledged", schedules=True),
             Stream(
                 self.INBOX,
@@ -71,11 +72,11 @@ class Subjects:
     def log(self, address: Address) -> str:
         return self._of("log", address)
 
-    def feed(self, address: Address) -> str:
-        return self._of("feed", address)
+    def feed(self, address: Address, kind: Literal["commit", "delta", "*"] = "commit") -> str:
+        return f"{self._of('feed', address)}.{kind}"
 
     def deltas(self, address: Address) -> str:
-        return self._of("delta", address)
+        return self.feed(address, "delta")
 
     def blob(self, address: Address, digest: str) -> str:
         """Its pieces are one token below."""
@@ -92,6 +93,10 @@ class Subjects:
 
     def agent_inbox(self, agent: str) -> str:
         return f"{self.namespace}.inbox.*.{token(agent)}.*.*"
+
+    def consumer(self, agent: str) -> str:
+        """Also a folder's name on the server, so it stays short and plain."""
+        return f"{re.sub('[^A-Za-z0-9_-]', '_', agent)}-{digest(agent)[:8]}"
 
     def timer(self, address: Address, key: str) -> str:
         return f"{self._of('timer.set', address)}.{key}"
@@ -119,7 +124,7 @@ class Subjects:
 
 
 def address_of(subject: str) -> Address:
-    """The thread that a log or feed subject names."""
+    """The thread that a log subject names."""
     _, _, tenant, thread = subject.split(".")
     return Address(unquote(tenant), unquote(thread))
 

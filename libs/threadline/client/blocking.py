@@ -1,0 +1,78 @@
+"""The client for code that is not async."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from threadline.client.client import Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[Client, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["BlockingClient", P], T]:
+    @functools.wraps(method)
+    def call(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._wait(method(self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[Client, P], AsyncGenerator[T, None]],
+) -> Callable[Concatenate["BlockingClient", P], Iterator[T]]:
+    @functools.wraps(method)
+    def iterate(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        items = method(self._client, *args, **kwargs)
+        while (item := self._wait(anext(items, None))) is not None:
+            yield item
+
+    return iterate
+
+
+class BlockingClient:
+    """Has the methods of `Client`, which it runs on a thread of its own. Any number of threads may share one."""
+
+    def __init__(self, connection: AbstractAsyncContextManager[Client]) -> None:
+        self._connection = connection
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="threadline", daemon=True)
+        self._thread.start()
+        try:
+            self._client = self._wait(connection.__aenter__())
+        except BaseException:
+            self._stop()
+            raise
+
+    run = _blocking(Client.run)
+    get = _blocking(Client.get)
+    answer = _blocking(Client.answer)
+    cancel = _blocking(Client.cancel)
+    stream = _iterating(Client.stream)
+    watch = _iterating(Client.watch)
+    events = _iterating(Client.events)
+
+    def close(self) -> None:
+        self._wait(self._loop.shutdown_asyncgens())
+        self._wait(self._connection.__aexit__(None, None, None))
+        self._stop()
+
+    def _stop(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _wait(self, work: Awaitable[T]) -> T:
+        async def finish() -> T:
+            return await work
+
+        future = asyncio.run_coroutine_threadsafe(finish(), self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C, the work must not go on unseen.

@@ -1,0 +1,81 @@
+"""A thread's commits as they happen, in order and with no gap, and its token deltas between them."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+import msgspec
+
+from threadline.bus import Mailbox, Packet
+from threadline.calls import Delta
+from threadline.core.events import Commit
+from threadline.core.thread import Address
+from threadline.errors import UnavailableError
+from threadline.store import Store
+from threadline.store.log import decode_commit
+
+POLL_SECONDS = 2.0
+"""The feed can drop its last message, which leaves no gap to notice. After this much quiet, the log is asked."""
+
+MAX_UNREAD_BYTES = 1024 * 1024
+"""What a slow reader may have waiting. Beyond it, deltas are dropped, and commits are read from the log later."""
+
+_deltas = msgspec.json.Decoder(Delta)
+
+
+class Committed(NamedTuple):
+    commit: Commit
+    sequence: int
+    size: int
+
+
+class Feed:
+    def __init__(self, store: Store, address: Address, *, deltas: bool = False) -> None:
+        self._store = store
+        self._address = address
+        self._subject = store.subjects.feed(address, "*" if deltas else "commit")
+        self._unread = Mailbox(self._subject, {})
+        self._unread_bytes = 0
+        self.number = 0
+        self.sequence = 0
+        """With `number`, the last commit that the reader has."""
+
+    async def __aenter__(self) -> Self:
+        self._subscription = await self._store.bus.subscribe(self._subject, self._receive)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._subscription.unsubscribe()
+
+    async def _receive(self, packet: Packet) -> None:
+        if self._unread_bytes < MAX_UNREAD_BYTES and not self._unread.is_full:
+            self._unread_bytes += len(packet.data)
+            self._unread.put(packet)
+
+    async def next(self, timeout: float = POLL_SECONDS) -> AsyncIterator[Committed | Delta]:
+        """Whatever comes next, which may be nothing. An outage only delays it."""
+        packet = await self._unread.get(min(timeout, POLL_SECONDS))
+        if packet is not None:
+            self._unread_bytes -= len(packet.data)
+            if not packet.sequence:
+                yield _deltas.decode(packet.data)
+                return
+            if packet.sequence <= self.sequence:
+                return
+            commit = decode_commit(packet.data)
+            if commit.number == self.number + 1 and commit.blob is None:
+                yield self._reach(commit, packet.sequence, len(packet.data))
+                return
+        if self._store.bus.is_connected:
+            with suppress(UnavailableError):
+                async for committed in self.catch_up():
+                    yield committed
+
+    async def catch_up(self) -> AsyncIterator[Committed]:
+        """Everything that is in the log now."""
+        async for commit, stored in self._store.log.read(self._address, self.sequence):
+            yield self._reach(commit, stored.sequence, len(stored.data))
+
+    def _reach(self, commit: Commit, sequence: int, size: int) -> Committed:
+        self.number, self.sequence = commit.number, sequence
+        return Committed(commit, sequence, size)

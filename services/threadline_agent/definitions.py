@@ -1,0 +1,41 @@
+"""A user's `Agent`, as the loop needs it. This is the only place where the agent service calls a user's code."""
+
+import structlog
+
+from threadline.agents import Agent, RunContext
+from threadline.core.loop import Definition
+from threadline.core.thread import RunState, Thread
+from threadline.core.values import Failure
+from threadline.errors import SetupError
+
+log = structlog.get_logger()
+
+
+def define(agent: Agent) -> Definition:
+    if agent.model is None:
+        raise SetupError(f"Agent {agent.name!r} has no model. Give it one, or set default_model in threadline.yaml.")
+
+    def instruction(thread: Thread, run: RunState) -> str | Failure:
+        if isinstance(agent.instruction, str):
+            return agent.instruction
+        context = RunContext(thread.address.tenant, thread.address.thread, run.id, run.input, run.user, run.metadata)
+        try:
+            text = agent.instruction(context)
+            if not isinstance(text, str):
+                return Failure("instruction_failed", f"{agent.name}'s instruction gave {type(text).__name__}, not str.")
+            text.encode()
+        except (Exception, SystemExit) as error:
+            log.exception("an instruction function failed", agent=agent.name, thread=context.thread, run=run.id)
+            return Failure("instruction_failed", f"{agent.name}'s instruction raised {repr(error)[:500]}.")
+        return text
+
+    return Definition(
+        name=agent.name,
+        model=agent.model,
+        instruction=instruction,
+        max_iterations=agent.max_iterations,
+        tools=tuple(tool.spec for tool in agent.own_tools.values()),
+        toolboxes=tuple(dict.fromkeys(agent.servers)),
+        params=dict(agent.params),
+        use_history=agent.use_history,
+    )

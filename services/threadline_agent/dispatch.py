@@ -1,0 +1,122 @@
+"""Keeps one courier out for each running step of a thread, and collects what they bring back."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from threadline.calls import Abandon, Confirm
+from threadline.core import events as ev
+from threadline.core.commands import Report
+from threadline.core.steps import Ask
+from threadline.core.thread import Address, Draft, Step, Thread
+from threadline.core.values import encode
+from threadline.store import Store
+from threadline.tasks import Tasks, persist
+from threadline_agent.courier import Courier, News, make_call
+
+Attempt = tuple[str, str, int]
+"""A run, a step and the number of the attempt."""
+
+_CONFIRM = encode(Confirm())
+_ABANDON = encode(Abandon())
+
+
+def _running(thread: Thread) -> dict[Attempt, Step]:
+    if (run := thread.current) is None:
+        return {}
+    steps = (step for step in run.steps.values() if step.state == "running" and not isinstance(step.effect, Ask))
+    return {(run.id, step.id, step.attempt): step for step in steps}
+
+
+def _movable(thread: Thread) -> dict[Attempt, Step]:
+    if thread.current is None or thread.current.is_parked:
+        return {}
+    return {attempt: step for attempt, step in _running(thread).items() if step.due is None}
+
+
+class Dispatch:
+    """An owner's turn calls `begin` and `take_news` before it decides, and `follow` after it commits."""
+
+    def __init__(self, store: Store, agent: str, address: Address, tasks: Tasks, wake: Callable[[], None]) -> None:
+        self._store = store
+        self._agent = agent
+        self._address = address
+        self._tasks = tasks
+        self._wake = wake
+        self._couriers: dict[Attempt, asyncio.Task[None]] = {}
+        self._news: list[tuple[Attempt, News]] = []
+        self._doubters: list[asyncio.Future[None]] = []
+        self._were_running: list[Attempt] = []
+        self._reported: list[Attempt] = []
+
+    def has_work(self, thread: Thread) -> bool:
+        return bool(_movable(thread))
+
+    def doubters(self) -> list[asyncio.Future[None]]:
+        """Couriers that found no holder, and wait for the inbox to be read to its end before they conclude anything."""
+        self._doubters = [doubter for doubter in self._doubters if not doubter.done()]
+        return list(self._doubters)
+
+    def begin(self, thread: Thread) -> None:
+        self._were_running, self._reported = list(_running(thread)), []
+
+    def take_news(self, thread: Thread) -> Iterator[News]:
+        news, self._news = self._news, []
+        for attempt, item in news:
+            if isinstance(item, Report):
+                self._reported.append(attempt)
+                yield item
+            elif attempt in _running(thread):
+                yield item
+
+    async def void_tickets(self, thread: Thread) -> None:
+        """Take the ticket of each attempt that is being given up, so that a call still on its way can never start."""
+        for run, step, attempt in self._were_running:
+            if (run, step, attempt) in thread.unheard:
+                await persist(partial(self._store.tickets.take, self._address.key(run, step), attempt, "void"))
+
+    async def follow(self, draft: Draft, satisfied: Iterable[asyncio.Future[None]]) -> None:
+        """Bring the world in line with what was just committed."""
+        thread = draft.thread
+        running, movable = _running(thread), _movable(thread)
+        for attempt in self._reported:
+            await self._signal(attempt, _CONFIRM)
+        for attempt in self._were_running:
+            if attempt not in running and attempt not in self._reported and attempt not in self._lost(draft):
+                await self._signal(attempt, _ABANDON)
+        for attempt in [attempt for attempt in self._couriers if attempt not in movable]:
+            self._couriers.pop(attempt).cancel()
+        for doubter in satisfied:
+            if not doubter.done():
+                doubter.set_result(None)
+
+        begun = [
+            (event.run, event.step) for event in draft.events if isinstance(event, ev.StepStarted | ev.StepRetried)
+        ]
+        for attempt, step in movable.items():
+            if attempt not in self._couriers:
+                call = make_call(thread, self._agent, step)
+                courier = Courier(self._store, step, call, partial(self._hear, attempt), self._read_inbox)
+                self._couriers[attempt] = self._tasks.spawn(courier.run(is_fresh=attempt[:2] in begun))
+
+    def _lost(self, draft: Draft) -> list[Attempt]:
+        """Attempts whose executor may only be slow. They are left to finish, since a late result settles the doubt."""
+        lost = [(event.run, event.step) for event in draft.events if isinstance(event, ev.StepLost)]
+        return [attempt for attempt in draft.thread.unheard if attempt[:2] in lost]
+
+    def stop(self) -> None:
+        for courier in self._couriers.values():
+            courier.cancel()
+
+    def _hear(self, attempt: Attempt, news: News) -> None:
+        self._news.append((attempt, news))
+        self._wake()
+
+    async def _read_inbox(self) -> None:
+        self._doubters.append(doubter := asyncio.get_running_loop().create_future())
+        self._wake()
+        await doubter
+
+    async def _signal(self, attempt: Attempt, signal: bytes) -> None:
+        run, step, number = attempt
+        await self._store.bus.publish(self._store.subjects.holder(self._address.key(run, step), number), signal)

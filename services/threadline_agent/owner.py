@@ -1,0 +1,231 @@
+"""Owning one thread, by the rules in `threadline.core.ownership`: claim it, drive it until nothing can move, let go."""
+
+import asyncio
+from contextlib import nullcontext, suppress
+from functools import partial
+
+from threadline.bus import Delivery
+from threadline.core import admission, loop, recovery
+from threadline.core.commands import Alarm, Report
+from threadline.core.loop import Definition
+from threadline.core.ownership import MAX_CLAIMS, Verdict, judge
+from threadline.core.thread import Address, Draft
+from threadline.errors import UnavailableError
+from threadline.store import Store
+from threadline.store.folds import Fold
+from threadline.store.inbox import Pending
+from threadline.store.log import Head
+from threadline.store.snapshots import SNAPSHOT_EVERY, freeze
+from threadline.tasks import Tasks, persist
+from threadline_agent.dispatch import Dispatch
+from threadline_agent.strays import Strays
+
+DEFER_SECONDS = 0.5
+POLL_SECONDS = 4.0
+"""How often an owner reads its inbox in case the word of an arrival was lost."""
+
+HANDOVER_SECONDS = 0.5
+"""Before a thread is handed on, its calls get this long to reach their executors, where the next owner looks."""
+
+MAX_COMMANDS_PER_COMMIT = 128
+MAX_COMMAND_BYTES_PER_COMMIT = 256 * 1024
+
+
+class Owner:
+    _fold: Fold
+
+    def __init__(
+        self,
+        store: Store,
+        agent: Definition,
+        address: Address,
+        delivery: Delivery,
+        strays: Strays,
+        tasks: Tasks,
+        probation: asyncio.Lock,
+    ) -> None:
+        self._store = store
+        self._agent = agent
+        self._address = address
+        self._delivery = delivery
+        self._message = delivery.message.sequence
+        self._strays = strays
+        self._tasks = tasks
+        self._probation = probation
+        self._has_news = asyncio.Event()
+        self._has_moved = asyncio.Event()
+        self._dispatch = Dispatch(store, agent.name, address, tasks, self._has_news.set)
+        self._newest = self._message
+        """The highest inbox sequence known to be this thread's."""
+        self._applied = 0
+        """The cursor of this owner's last commit."""
+        self._polled_at = asyncio.get_running_loop().time()
+        self._must_poll = False
+        self._armed: list[Alarm] = []
+        self._is_leaving = False
+        self._is_done = False
+
+    async def run(self) -> None:
+        try:
+            verdict, head = await persist(self._judge)
+            match verdict:
+                case Verdict.CLAIM:
+                    await self._own(head)
+                case Verdict.ACKNOWLEDGE:
+                    await self._delivery.acknowledge()
+                case Verdict.DEFER:
+                    await self._delivery.give_back(DEFER_SECONDS)
+                case Verdict.REJECT:
+                    error = admission.wrong_agent(str(head and head.commit.agent), self._agent.name)
+                    await self._strays.turn_away(self._address, self._delivery, error)
+        finally:
+            self._dispatch.stop()
+            self._is_done = True
+            self._has_moved.set()
+
+    async def absorb(self, delivery: Delivery) -> bool:
+        """Take another delivery for this thread. False if this owner ended without applying it."""
+        sequence = delivery.message.sequence
+        if sequence == self._message:
+            self._delivery = delivery
+            return True
+        self.expect(sequence)
+        while self._applied < sequence and not self._is_done:
+            self._has_moved.clear()
+            await self._has_moved.wait()
+        if self._applied < sequence:
+            return False
+        await delivery.acknowledge()
+        return True
+
+    def expect(self, sequence: int) -> None:
+        if sequence > self._newest:
+            self._newest = sequence
+            self._has_news.set()
+
+    async def keep_lease(self) -> None:
+        if self._is_done:
+            return
+        await self._delivery.keep()
+        if asyncio.get_running_loop().time() - self._polled_at > POLL_SECONDS:
+            self._must_poll = True
+            self._has_news.set()
+
+    def leave(self) -> None:
+        self._is_leaving = True
+        self._has_news.set()
+
+    async def _judge(self) -> tuple[Verdict, Head | None]:
+        gone = None
+        while True:
+            head = await self._store.log.head(self._address)
+            commit = head and head.commit
+            lease = commit and commit.lease
+            verdict = judge(commit, self._agent.name, self._message, lease_is_gone=lease is not None and lease == gone)
+            if verdict is not Verdict.DEFER or lease is None or await self._store.inbox.holds(lease):
+                return verdict, head
+            gone = lease  # Most likely it was released just now, so look again.
+
+    async def _own(self, head: Head | None) -> None:
+        self._fold = fold = await persist(lambda: self._store.log.load(self._address, head))
+        was_released = fold.head is None or fold.head.lease is None
+        if was_released:
+            self._armed = self._alarms()
+        claims = 0 if was_released and self._delivery.count == 1 else 1 + (fold.head.claims if fold.head else 0)
+
+        # One run that kills its worker takes its neighbours down with it. Suspects go one at a time, so that only the
+        # guilty one runs up a count.
+        async with self._probation if claims > 1 else nullcontext():
+            if 0 < claims <= MAX_CLAIMS:
+                # Counted before any of the user's code has the chance to crash.
+                await self._commit(Draft(fold.thread, self._store.bus.now()), fold.cursor, self._message, claims)
+            self._must_poll = claims > 0
+            holds_lease = await self._turn(must_commit=claims != 1, park=claims > MAX_CLAIMS)
+
+        while holds_lease:
+            await self._has_news.wait()
+            if self._is_leaving:
+                await asyncio.sleep(HANDOVER_SECONDS)
+                self._is_done = True
+                await self._delivery.give_back(0)
+                return
+            holds_lease = await self._turn()
+        self._store.log.cache.keep(fold)
+        await self._delivery.acknowledge()
+
+    async def _turn(self, *, must_commit: bool = False, park: bool = False) -> bool:
+        """Hear the news, decide, commit, then act. Says whether the lease is still held."""
+        fold, dispatch = self._fold, self._dispatch
+        self._has_news.clear()
+        doubters = dispatch.doubters()
+        commands = await self._read_inbox(to_the_end=bool(doubters))
+        cursor = commands[-1].sequence if commands else fold.cursor
+
+        draft = Draft(fold.thread, self._store.bus.now())
+        dispatch.begin(fold.thread)
+        for news in dispatch.take_news(fold.thread):
+            if isinstance(news, Report):
+                admission.settle(draft, news)
+            else:
+                draft.add(news)
+        for pending in commands:
+            admission.admit(draft, pending.sequence, pending.command)
+        if park:
+            recovery.park(draft, MAX_CLAIMS)
+        else:
+            loop.advance(draft, self._agent)
+
+        alarms = [alarm for alarm in self._alarms() if alarm not in self._armed]
+        has_more = cursor < self._newest
+        holds_lease = has_more or bool(alarms) or dispatch.has_work(fold.thread)
+        await dispatch.void_tickets(fold.thread)
+        if draft.events or cursor != fold.cursor or must_commit or not holds_lease:
+            await self._commit(draft, cursor, self._message if holds_lease else None)
+
+        await dispatch.follow(draft, () if has_more else doubters)
+        for alarm in alarms:
+            await persist(partial(self._store.inbox.send_when_due, self._address, self._agent.name, alarm))
+        self._armed = self._alarms()
+        if has_more or alarms:
+            self._has_news.set()
+        return holds_lease
+
+    async def _read_inbox(self, *, to_the_end: bool) -> list[Pending]:
+        """As many commands as one commit takes. `_newest` then tells whether there are more."""
+        inbox, name, cursor = self._store.inbox, self._agent.name, self._fold.cursor
+        if to_the_end or self._must_poll:
+            self._must_poll, self._polled_at = False, asyncio.get_running_loop().time()
+            self._newest = max(self._newest, await persist(lambda: inbox.newest(self._address, name)))
+        if cursor >= self._newest:
+            return []
+
+        async def read() -> list[Pending]:
+            commands: list[Pending] = []
+            size, through = 0, self._newest
+            async for pending in inbox.pending(self._address, name, cursor, through):
+                commands.append(pending)
+                size += pending.size
+                if len(commands) == MAX_COMMANDS_PER_COMMIT or size > MAX_COMMAND_BYTES_PER_COMMIT:
+                    return commands
+            if self._newest == through:
+                # What is known of but was not found has been rejected or deleted, and is not to be waited for.
+                self._newest = commands[-1].sequence if commands else cursor
+            return commands
+
+        return await persist(read)
+
+    def _alarms(self) -> list[Alarm]:
+        run = self._fold.thread.current
+        return [Alarm(run.id, step.id, step.due) for step in run.steps.values() if step.due] if run else []
+
+    async def _commit(self, draft: Draft, cursor: int, lease: int | None, claims: int = 0) -> None:
+        fold = self._fold
+        await self._store.log.append(fold, draft, agent=self._agent.name, cursor=cursor, lease=lease, claims=claims)
+        self._applied = cursor
+        self._has_moved.set()
+        if fold.number % SNAPSHOT_EVERY == 0:
+            self._tasks.spawn(self._save(freeze(fold)))
+
+    async def _save(self, snapshot: bytes) -> None:
+        with suppress(UnavailableError):
+            await self._store.log.snapshots.save(self._address, snapshot)

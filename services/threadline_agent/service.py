@@ -1,0 +1,118 @@
+"""The worker: takes inbox messages for its agents, and gives each thread one owner in this process."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+
+import structlog
+
+from threadline.agents import Agent
+from threadline.bus import Delivery, Packet
+from threadline.core.loop import Definition
+from threadline.core.thread import Address
+from threadline.errors import ThreadlineError
+from threadline.store import Store
+from threadline.store.log import FencedError
+from threadline.store.registry import AgentInfo
+from threadline.store.subjects import route_of
+from threadline.tasks import Tasks, persist
+from threadline_agent.definitions import define
+from threadline_agent.owner import Owner
+from threadline_agent.strays import Strays
+
+log = structlog.get_logger()
+
+KEEPS_PER_LEASE = 4
+START_SECONDS = 30.0
+
+
+@asynccontextmanager
+async def serve(
+    store: Store, agents: Mapping[str, Agent], *, slots: int = 2048, lease: float = 5.0, drain: float = 30.0
+) -> AsyncIterator[list[str]]:
+    """Drive up to `slots` threads of each agent at once. On leaving, hand them to other workers."""
+    definitions = [define(agent) for agent in agents.values()]
+    worker = Worker(store, lease)
+    for agent in agents.values():
+        await persist(partial(store.registry.register, AgentInfo(agent.name, agent.description)), START_SECONDS)
+    arrivals = await store.bus.subscribe(store.subjects.every_arrival, worker.on_arrival)
+    worker.tasks.spawn(worker.keep_leases())
+    consumers = []
+    try:
+        for definition in definitions:
+            consume = partial(
+                store.bus.consume,
+                store.subjects.INBOX,
+                store.subjects.consumer(definition.name),
+                store.subjects.agent_inbox(definition.name),
+                partial(worker.handle, definition),
+                lease=lease,
+                slots=slots,
+            )
+            consumers.append(await persist(consume, START_SECONDS))
+        yield list(agents)
+    finally:
+        for consumer in consumers:
+            await consumer.stop()
+        await arrivals.unsubscribe()
+        await worker.leave(drain)
+
+
+class Worker:
+    def __init__(self, store: Store, lease: float) -> None:
+        self.tasks = Tasks()
+        self._store = store
+        self._lease = lease
+        self._owners: dict[tuple[Address, str], Owner] = {}
+        self._strays = Strays(store, self.tasks)
+        self._probation = asyncio.Lock()
+        self._is_leaving = False
+
+    async def handle(self, agent: Definition, delivery: Delivery) -> None:
+        """Holds a slot until the message is acknowledged, given back or dropped."""
+        route = route_of(delivery.message.subject)
+        try:
+            if not await self._strays.is_well_addressed(route, delivery):
+                return
+            key = (route.address, agent.name)
+            while owner := self._owners.get(key):
+                if await owner.absorb(delivery):
+                    return
+            if self._is_leaving:
+                await delivery.give_back(0)
+                return
+            owner = Owner(self._store, agent, route.address, delivery, self._strays, self.tasks, self._probation)
+            self._owners[key] = owner
+            try:
+                await owner.run()
+            finally:
+                del self._owners[key]
+        except FencedError:
+            log.info("another worker has the thread", thread=route.address.thread)
+        except ThreadlineError as error:
+            # The message comes back when its lease ends, perhaps to a worker that can do better.
+            log.error("cannot drive the thread", thread=route.address.thread, reason=str(error))
+
+    async def on_arrival(self, packet: Packet) -> None:
+        route = route_of(packet.subject)
+        if owner := self._owners.get((route.address, route.agent)):
+            owner.expect(packet.sequence)
+        else:
+            self._strays.inspect(route, packet.sequence)
+
+    async def keep_leases(self) -> None:
+        while True:
+            await asyncio.sleep(self._lease / KEEPS_PER_LEASE)
+            if self._store.bus.is_connected:
+                for owner in list(self._owners.values()):
+                    await owner.keep_lease()
+
+    async def leave(self, drain: float) -> None:
+        self._is_leaving = True
+        for owner in self._owners.values():
+            owner.leave()
+        deadline = asyncio.get_running_loop().time() + drain
+        while self._owners and asyncio.get_running_loop().time() < deadline:
+            await asyncio.sleep(0.02)
+        await self.tasks.cancel()

@@ -1,0 +1,98 @@
+"""Commands that no owner will apply: to another agent's thread, to an unknown agent, or under a misspelt subject.
+
+Each gets a rejection in its thread's log, committed between leases, that leaves the cursor alone.
+"""
+
+import asyncio
+
+import structlog
+
+from threadline.bus import Delivery
+from threadline.core.events import CommandRejected
+from threadline.core.thread import Address, Draft
+from threadline.core.values import Failure, check_name
+from threadline.errors import InvalidError, UnavailableError
+from threadline.store import Store
+from threadline.store.log import FencedError
+from threadline.store.subjects import Route, token
+from threadline.tasks import Tasks
+
+log = structlog.get_logger()
+
+RETRY_SECONDS = 1.0
+MAX_INSPECTIONS = 1024
+"""Commands to unknown agents that are dealt with at once. One more waits in the inbox for an agent of that name."""
+
+
+class Strays:
+    def __init__(self, store: Store, tasks: Tasks) -> None:
+        self._store = store
+        self._tasks = tasks
+        self._inspections = 0
+
+    async def is_well_addressed(self, route: Route, delivery: Delivery) -> bool:
+        """Deals with the message if it is not. A thread has one spelling, or its owner would not find the command."""
+        if not _has_valid_names(route.address):
+            log.warning("dropped a command whose tenant or thread is not a valid name", agent=route.agent)
+            await delivery.acknowledge()
+            return False
+        expected = self._store.subjects.inbox(route.address, route.agent, "*").removesuffix("*")
+        if delivery.message.subject.startswith(expected):
+            return True
+        spelling = f"{token(route.address.tenant)} and {token(route.address.thread)}"
+        error = Failure("invalid", f"In a subject, this tenant and thread are written {spelling}.")
+        await self.turn_away(route.address, delivery, error)
+        return False
+
+    async def turn_away(self, address: Address, delivery: Delivery, error: Failure) -> None:
+        if await self._reject(address, delivery.message.sequence, error):
+            await delivery.acknowledge()
+        else:
+            await delivery.give_back(RETRY_SECONDS)
+
+    def inspect(self, route: Route, sequence: int) -> None:
+        """A command has arrived. If its agent is unknown, no consumer will ever deliver it."""
+        if self._store.registry.has_seen(route.agent) or not sequence or self._inspections >= MAX_INSPECTIONS:
+            return
+        self._inspections += 1
+        self._tasks.spawn(self._inspect(route, sequence))
+
+    async def _inspect(self, route: Route, sequence: int) -> None:
+        store = self._store
+        try:
+            while not await store.registry.knows(route.agent):
+                error = Failure("not_found", await store.registry.explain_unknown(route.agent))
+                try:
+                    if not _has_valid_names(route.address) or await self._reject(route.address, sequence, error):
+                        await store.bus.delete(store.subjects.INBOX, sequence)
+                        return
+                except FencedError:
+                    pass
+                await asyncio.sleep(RETRY_SECONDS)
+        except UnavailableError as error:
+            log.warning("left a command for an unknown agent in the inbox", agent=route.agent, reason=str(error))
+        finally:
+            self._inspections -= 1
+
+    async def _reject(self, address: Address, sequence: int, error: Failure) -> bool:
+        """False while the thread has an owner, whom a commit from here would fence."""
+        store = self._store
+        head = await store.log.head(address)
+        if head is not None and head.commit.lease is not None:
+            return False
+        fold = await store.log.load(address, head)
+        if sequence not in fold.thread.rejections:
+            draft = Draft(fold.thread, store.bus.now())
+            draft.add(CommandRejected(sequence, error))
+            await store.log.append(fold, draft, agent=fold.agent, cursor=fold.cursor, lease=None)
+        store.log.cache.keep(fold)
+        return True
+
+
+def _has_valid_names(address: Address) -> bool:
+    try:
+        check_name("tenant", address.tenant)
+        check_name("thread id", address.thread)
+    except InvalidError:
+        return False
+    return True
