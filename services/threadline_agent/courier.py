@@ -17,7 +17,6 @@ from threadline.errors import TooLargeError
 from threadline.store import Store
 from threadline.tasks import persist
 
-
 CALL_LIFETIME = 300.0
 PROBE_SECONDS = 1.0
 MAX_ABSENCES = 5
@@ -96,7 +95,7 @@ class Courier:
                 self._tell(Report(self._call.run, self._call.step, self._call.attempt, error=failure))
 
     async def _carry(self, is_fresh: bool) -> News:
-        news = None
+        news: News | None = None
         if not is_fresh:
             news = await self._attend(Heard.NOTHING, absences=2, pause=SECOND_LOOK_SECONDS)
             news = news or await self._conclude(was_sent=not self._is_stalled)

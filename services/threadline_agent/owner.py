@@ -119,8 +119,8 @@ class Owner:
         gone = None
         while True:
             head = await self._store.log.head(self._address)
-            commit = head and head.commit
-            lease = commit and commit.lease
+            commit = head.commit if head else None
+            lease = commit.lease if commit else None
             verdict = judge(commit, self._agent.name, self._message, lease_is_gone=lease is not None and lease == gone)
             if verdict is not Verdict.DEFER or lease is None or await self._store.inbox.holds(lease):
                 return verdict, head

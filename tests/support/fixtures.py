@@ -1,4 +1,5 @@
 import uuid
+from contextlib import ExitStack
 
 import pytest
 
@@ -30,3 +31,13 @@ async def open_store(nats_url, namespace):
 @pytest.fixture
 async def store(open_store):
     return await open_store()
+
+
+@pytest.fixture
+async def system(open_store, tmp_path):
+    from tests.support.system import System
+
+    with ExitStack() as exits:
+        system = System(open_store, tmp_path, exits)
+        yield system
+        await system.close()

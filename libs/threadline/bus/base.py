@@ -15,6 +15,9 @@ MAX_MESSAGE_BYTES = 512 * 1024
 MAX_PACKET_BYTES = 64 * 1024 * 1024
 """The most that `publish` carries."""
 
+API_TIMEOUT = 5.0
+"""How long a stream operation waits for its answer."""
+
 MAX_MAIL = 4096
 """How many unread packets a mailbox keeps."""
 

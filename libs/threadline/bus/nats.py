@@ -21,6 +21,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from threadline.bus.base import (
+    API_TIMEOUT,
     MAX_MESSAGE_BYTES,
     Bus,
     Consumer,
@@ -40,7 +41,6 @@ from threadline.tasks import Tasks
 
 log = structlog.get_logger()
 
-API_TIMEOUT = 5.0
 MAX_READ_BYTES = 8 * 1024 * 1024
 OLDEST_SERVER = (2, 14)
 
@@ -185,7 +185,7 @@ class NatsBus(Bus):
 
     async def _get(self, stream: str, request: dict[str, Any]) -> Stored | None:
         found = (await self._manage(f"STREAM.MSG.GET.{stream}", request, *_NO_MESSAGE)).message
-        return found and Stored(found.subject, found.seq, base64.b64decode(found.data))
+        return Stored(found.subject, found.seq, base64.b64decode(found.data)) if found else None
 
     async def read(self, stream: str, pattern: str, after: int, limit: int) -> list[Stored]:
         request = {"seq": after + 1, "next_by_subj": pattern, "batch": limit, "max_bytes": MAX_READ_BYTES}

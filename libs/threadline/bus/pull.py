@@ -57,7 +57,7 @@ class PullConsumer:
     async def stop(self) -> None:
         self._pulling.cancel()
         with suppress(nats.errors.Error, TimeoutError):
-            await asyncio.wait_for(self._subscription.drain(), PULL_SECONDS)
+            await asyncio.wait_for(self._subscription.drain(), PULL_SECONDS)  # type: ignore[no-untyped-call]
 
     async def _pull(self) -> None:
         while True:

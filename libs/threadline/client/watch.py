@@ -1,4 +1,4 @@
-"""One run, seen from outside: a fold of its thread that keeps up, and the commands that are still on their way to it."""
+"""One run, seen from outside: a fold of its thread that keeps up, and the commands still on their way to it."""
 
 from collections.abc import AsyncIterator
 from typing import NoReturn, Self
