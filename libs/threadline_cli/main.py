@@ -1,15 +1,47 @@
 """The `threadline` command."""
 
+import io
+import os
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from threadline.errors import SetupError, ThreadlineError, UnavailableError
+from threadline_cli.commands.answer import answer
+from threadline_cli.commands.cancel import cancel
+from threadline_cli.commands.chat import chat
 from threadline_cli.commands.dev import dev
+from threadline_cli.commands.events import events
+from threadline_cli.commands.init import init
+from threadline_cli.commands.run import run
 from threadline_cli.commands.serve import serve
+from threadline_cli.commands.status import status
 from threadline_cli.exits import Exit
 
+
+class Commands(TyperGroup):
+    """Turns the ways in which any command can end into exit codes."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ThreadlineError as error:
+            from threadline.logs import escape
+
+            print(escape(str(error), keep="\n"), file=sys.stderr)
+            if isinstance(error, SetupError):
+                raise typer.Exit(Exit.SETUP) from None
+            raise typer.Exit(Exit.UNAVAILABLE if isinstance(error, UnavailableError) else Exit.FAILED) from None
+        except BrokenPipeError:
+            # Python flushes once more as it exits, and would complain again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(Exit.READER_GONE) from None
+
+
 app = typer.Typer(
+    cls=Commands,
     help="Run AI agents that survive crashes.",
     no_args_is_help=True,
     add_completion=False,
@@ -17,17 +49,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (dev, serve):
+for command in (init, dev, run, chat, events, answer, cancel, status, serve):
     app.command()(command)
 
 
 def main() -> None:
-    try:
-        app(prog_name="threadline")
-    except ThreadlineError as error:
-        from threadline.logs import escape
-
-        print(escape(str(error), keep="\n"), file=sys.stderr)
-        if isinstance(error, SetupError):
-            sys.exit(Exit.SETUP)
-        sys.exit(Exit.UNAVAILABLE if isinstance(error, UnavailableError) else Exit.FAILED)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An answer must not be lost to a narrow locale.
+    app(prog_name="threadline")

@@ -11,9 +11,9 @@ from types import ModuleType
 
 from threadline.agents import Agent, App
 from threadline.config.files import decode, mistake, read_bytes
+from threadline.config.redaction import redact, secrets_in
 from threadline.config.variables import read_dotenv
 from threadline.errors import SetupError
-from threadline.config.redaction import redact, secrets_in
 
 APP_FILE = "app.py"
 MAX_MESSAGE_CHARACTERS = 500

@@ -20,7 +20,8 @@ MAX_VALUES = 100_000
 Place = tuple[str | int, ...]
 
 _TAG = "tag:yaml.org,2002:"
-_ODD_INDENT = re.compile("^ *[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
+# In an indent or after a key, where YAML takes it for a letter.
+_ODD_SPACE = re.compile("^ *(?:[\\w-]+:|-)?[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
 _QUOTE_IT = "Put the value in quotes."
 # By a phrase in the parser's complaint.
 _MENDS = {
@@ -37,6 +38,7 @@ _MENDS = {
     "${VARIABLE} in quotes.",
     "single document": "A second document begins here. Remove the '---'.",
     "alias": f"A value that begins with '*' must name an anchor above it. {_QUOTE_IT}",
+    "'`'": "Nothing can begin with a backtick. Remove a Markdown fence, or put the value in quotes.",
     "cannot start any token": f"A value cannot begin with this character. {_QUOTE_IT}",
     "expected <block end>": "This does not line up with the lines above, or has text after a closing quote. "
     "Check its indentation and quotes.",
@@ -54,6 +56,8 @@ class Document:
         self._values = 0
         root = self._compose(decode(file, read_bytes(file) or b""))
         data = None if root is None else self._build(root, ())
+        if isinstance(data, str) and _ODD_SPACE.match(data):
+            raise self._odd_space(self.line(()))
         if not isinstance(data, dict | None):
             raise self.mistake((), "The file must hold `key: value` lines, such as `default_model: openai.gpt-4.1`.")
         self.data: dict[str, Any] = data or {}
@@ -71,8 +75,8 @@ class Document:
         try:
             root: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            if odd := _ODD_INDENT.search(text):
-                raise self._odd_indent(text.count("\n", 0, odd.start()) + 1) from None
+            if odd := _ODD_SPACE.search(text):
+                raise self._odd_space(text.count("\n", 0, odd.start()) + 1) from None
             raise self._syntax_mistake(error) from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
@@ -81,8 +85,8 @@ class Document:
             raise mistake(self.file, None, f"It nests deeper than the limit of {MAX_DEPTH} levels.") from None
         return root
 
-    def _odd_indent(self, line: int) -> SetupError:
-        return mistake(self.file, line, "This is indented with no-break spaces, as from a web page. Type plain ones.")
+    def _odd_space(self, line: int) -> SetupError:
+        return mistake(self.file, line, "There is a no-break space here, as from a web page. Type a plain one.")
 
     def _syntax_mistake(self, error: yaml.MarkedYAMLError) -> SetupError:
         complaint = f"{error.context} {error.problem}"
@@ -121,8 +125,8 @@ class Document:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise mistake(self.file, line, f"A key must be a name, and this is in brackets. {_QUOTE_IT}")
-            if _ODD_INDENT.match(key.value):
-                raise self._odd_indent(line)
+            if _ODD_SPACE.match(key.value):
+                raise self._odd_space(line)
             if key.tag == f"{_TAG}merge":
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._entries(source, place, merges + 1) | merged

@@ -1,0 +1,51 @@
+"""`threadline run`: one input, one answer."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from threadline.errors import SetupError, TooLargeError
+
+
+def run(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to say to it. - reads standard input.")],
+    thread: Annotated[
+        str | None, typer.Option("--thread", metavar="THREAD", help="The thread to continue, or a new one's name.")
+    ] = None,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Names the run. A repeat then gives the same run.")
+    ] = None,
+    user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Whom the run is for.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
+) -> None:
+    """Send TEXT to an agent and print its answer.
+
+    Exits 0 if the run completed, 1 if it failed, 3 if it waits for a person, and 4 if it was cancelled.
+    Ctrl-C cancels the run.
+    """
+    from threadline_cli.connection import connection
+    from threadline_cli.terminal.following import follow, on_a_terminal
+    from threadline_cli.terminal.output import notice
+
+    if text == "-":
+        text = _standard_input()
+    if not text.strip():
+        raise SetupError("There is nothing to send. Give some TEXT, or - with text on standard input.")
+    with connection() as client:
+        code, ran = follow(client, client.stream(agent, text, thread=thread, id=id, user=user), as_json=as_json)
+    if ran and thread is None and on_a_terminal() and not as_json:
+        notice(f"To continue, add --thread {ran.thread}", "dim")
+    raise typer.Exit(code)
+
+
+def _standard_input() -> str:
+    from threadline.config.files import decode
+    from threadline.core.values import MAX_VALUE_BYTES
+
+    data = sys.stdin.buffer.read(MAX_VALUE_BYTES + 1)
+    if len(data) > MAX_VALUE_BYTES:
+        raise TooLargeError(f"Standard input is over the limit of {MAX_VALUE_BYTES} bytes. Send less.")
+    return decode(Path("Standard input"), data).removesuffix("\n")

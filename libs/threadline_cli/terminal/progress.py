@@ -1,0 +1,111 @@
+"""What a run is doing, as it does it."""
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from threadline.calls import Delta
+from threadline.core import events as ev
+from threadline.core.runs import Run
+from threadline.core.steps import CallTool, ModelReply, ToolOutput
+from threadline_cli.terminal.output import err, notice, one_line, printable
+from threadline_cli.terminal.timeline import MAX_SUMMARY_CHARACTERS, call_text
+
+MAX_DRAFT_CHARACTERS = 8000
+FRAMES_PER_SECOND = 15
+
+
+class Notices:
+    """For a pipe: says only why a run is held up, which a log should show."""
+
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        self.last_event: int | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def show(self, item: ev.Entry | Delta | Run) -> None:
+        if isinstance(item, Run):
+            if item.waiting_for and item.waiting_for != (self.run and self.run.waiting_for):
+                notice(f"Waiting for {item.waiting_for}.")
+            self.run = item
+
+
+class LiveProgress(Notices):
+    """For a terminal: a line for each tool call, above the model's draft and a spinner, which are then erased.
+
+    A draft is never left on the screen, since its pieces may be lost or taken back. The committed reply is printed.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._tools: dict[str, str] = {}
+        self._draft = ""
+        self._draft_of: tuple[str, int, str] = ("", 0, "text")
+        self._spinner = Spinner("dots", style="cyan")
+
+    def __enter__(self) -> None:
+        self._live = Live(
+            console=err,
+            get_renderable=self._frame,
+            transient=True,
+            refresh_per_second=FRAMES_PER_SECOND,
+            redirect_stdout=False,
+        )
+        self._live.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._draft = ""
+        self._live.stop()
+
+    def show(self, item: ev.Entry | Delta | Run) -> None:
+        if isinstance(item, Run):
+            self.run = item
+        elif isinstance(item, Delta):
+            source = (item.step, item.attempt, item.kind)
+            kept = self._draft if source == self._draft_of else ""
+            self._draft, self._draft_of = (kept + item.text)[-MAX_DRAFT_CHARACTERS:], source
+        else:
+            self.last_event = item.id
+            self._record(item.event)
+
+    def _record(self, event: ev.Event) -> None:
+        match event:
+            case ev.StepCompleted(result=ModelReply(message=message)):
+                self._draft = ""
+                if message.calls and message.text.strip():
+                    notice(message.text.strip())
+            case ev.StepStarted(effect=CallTool() as call):
+                self._tools[event.step] = call.tool
+                _line("→", call_text(call.tool, call.arguments), "cyan")
+            case ev.StepCompleted(result=ToolOutput() as output):
+                _line("←", f"{self._tools.get(event.step, 'tool')}: {output.text}", "dim")
+            case ev.StepFailed():
+                self._draft = ""
+                if event.step in self._tools:
+                    _line("✗", f"{self._tools[event.step]}: {event.error.message}", "red")
+            case ev.StepSkipped():
+                _line("✗", f"{event.tool}: {event.error.message}", "red")
+            case ev.StepRetried():
+                self._draft = ""
+                _line("↻", f"{self._tools.get(event.step, 'the model')}: attempt {event.attempt}", "yellow")
+
+    def _frame(self) -> RenderableType:
+        run = self.run
+        doing = "sending" if run is None else run.status if run.phase == "idle" else run.phase.replace("_", " ")
+        if run and run.waiting_for:
+            doing = f"waiting for {run.waiting_for}"
+        self._spinner.text = Text(one_line(doing, MAX_SUMMARY_CHARACTERS), style="dim")
+        draft = Text(printable(self._draft), style="dim italic" if self._draft_of[2] == "reasoning" else "")
+        # What scrolls off the screen cannot be erased, so only the draft's end is shown.
+        lines = list(draft.wrap(err, err.width))[-max(1, err.height - 4) :] if draft else []
+        return Group(*lines, self._spinner)
+
+
+def _line(mark: str, text: str, style: str) -> None:
+    err.print(f"{mark} {one_line(text, MAX_SUMMARY_CHARACTERS)}", style=style)

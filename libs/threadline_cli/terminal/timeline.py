@@ -1,0 +1,102 @@
+"""A thread's events, each as one line for a person."""
+
+from datetime import datetime
+from typing import Any
+
+from rich.text import Text
+
+from threadline.core import events as ev
+from threadline.core import steps
+from threadline.core.values import Failure, as_text
+from threadline_cli.terminal.output import as_json, one_line, out
+
+MAX_SUMMARY_CHARACTERS = 200
+
+_STYLES: dict[type[ev.Event], str] = {
+    ev.RunCompleted: "green",
+    ev.RunFailed: "red",
+    ev.StepFailed: "red",
+    ev.StepSkipped: "red",
+    ev.CommandRejected: "red",
+    ev.RunCancelled: "yellow",
+    ev.StepLost: "yellow",
+    ev.StepStalled: "yellow",
+    ev.StepReportedLate: "yellow",
+}
+
+
+def print_row(entry: ev.Entry) -> None:
+    event = entry.event
+    row = Text.assemble(
+        (f"{entry.id:>3}  {datetime.fromtimestamp(entry.at):%H:%M:%S}  ", "dim"),
+        (f"{ev.type_of(event):<14}  ", _STYLES.get(type(event), "cyan")),
+        (f"{one_line(event.step, 40):<4} " if isinstance(event, ev.StepEvent) else "", "dim"),
+        one_line(summary(event), MAX_SUMMARY_CHARACTERS),
+    )
+    row.rstrip()
+    if out.is_terminal:
+        row.truncate(out.width, overflow="ellipsis")
+    out.print(row, soft_wrap=True)
+
+
+def call_text(tool: str, arguments: dict[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{name}={as_json(value)}' for name, value in arguments.items())})"
+
+
+def summary(event: ev.Event) -> str:
+    match event:
+        case ev.RunQueued():
+            return as_text(event.input) + (f" (from {event.user})" if event.user else "")
+        case ev.RunStarted() | ev.RunCancelled():
+            return f"run {event.run}"
+        case ev.RunCompleted():
+            return as_text(event.output)
+        case ev.PromptSet(prompt=prompt):
+            return prompt.model + (f" with {', '.join(tool.name for tool in prompt.tools)}" if prompt.tools else "")
+        case ev.StepStarted():
+            return _effect(event.effect)
+        case ev.StepCompleted(result=result) | ev.StepReportedLate(result=result) if result:
+            return _result(result)
+        case ev.StepSkipped():
+            return f"{event.tool}: {event.error.message}"
+        case ev.StepLost():
+            return event.reason
+        case ev.StepRetried():
+            return f"attempt {event.attempt}"
+        case ev.StepStalled():
+            return f"waiting for {event.waiting_for}"
+        case ev.TimerSet():
+            return f"until {datetime.fromtimestamp(event.due):%Y-%m-%d %H:%M:%S}"
+    error = getattr(event, "error", None)
+    return f"{error.code}: {error.message}" if isinstance(error, Failure) else ""
+
+
+def _effect(effect: steps.Effect) -> str:
+    match effect:
+        case steps.CallModel():
+            return "ask the model"
+        case steps.CallTool():
+            return f"call {call_text(effect.tool, effect.arguments)}"
+        case steps.Reconcile():
+            return f"find out whether {effect.tool} took effect"
+        case steps.ListTools():
+            return f"list the tools of {effect.toolbox}"
+        case steps.Ask():
+            return f"ask a person: {effect.reason.replace('_', ' ')} {effect.id}"
+
+
+def _result(result: steps.Result) -> str:
+    match result:
+        case steps.ModelReply(message=message, usage=usage):
+            said = f"wants {', '.join(call.name for call in message.calls)}" if message.calls else "answered"
+            return f"the model {said} ({usage.input_tokens} tokens in, {usage.output_tokens} out)"
+        case steps.ToolOutput():
+            return result.text
+        case steps.ToolList():
+            return "unchanged" if result.tools is None else ", ".join(tool.name for tool in result.tools)
+        case steps.Decision(approve=bool(approve)):
+            return "approved" if approve else "denied"
+        case steps.Decision(resolve="retry" | "fail"):
+            return f"a person chose to {result.resolve}"
+        case steps.Decision():
+            return f"a person answered: {as_text(result.result if result.text is None else result.text)}"
