@@ -96,6 +96,6 @@ def _read(docstring: str) -> tuple[str, dict[str, str | None]]:
         parsed = docstring_parser.parse(docstring)
     except (docstring_parser.ParseError, IndexError):
         return docstring, {}
-    returns = parsed.returns and parsed.returns.description
+    returns = parsed.returns.description if parsed.returns else None
     paragraphs = ((parsed.description or "").strip(), returns and f"Returns: {returns}")
     return "\n\n".join(filter(None, paragraphs)), {each.arg_name: each.description for each in parsed.params}

@@ -1,0 +1,124 @@
+"""A toolbox of Python functions."""
+
+import asyncio
+import inspect
+import os
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import structlog
+
+from threadline.calls import Call
+from threadline.config.redaction import redact, secrets_in
+from threadline.core.steps import NOT_DONE, CallTool, Reconcile
+from threadline.core.values import Failure
+from threadline.errors import BusyError, InvalidError
+from threadline.tools import NotDone, Tool, ToolContext
+from threadline.tools.signature import Signature
+from threadline_tools.jobs import Jobs
+from threadline_tools.outcomes import Outcome, cannot_tell, failure, output, timed_out, unknown_tool
+from threadline_tools.threads import Threads
+from threadline_tools.toolbox import Listing
+
+log = structlog.get_logger()
+
+LOGGED_FRAMES = 5
+
+AnyTool = Tool[..., Any]
+
+
+class FunctionToolbox:
+    def __init__(self, tools: Mapping[str, AnyTool], jobs: Jobs, threads: Threads) -> None:
+        self._tools = tools
+        self._jobs = jobs
+        self._threads = threads
+        self._listing = Listing.of(tuple(tool.spec for tool in tools.values()))
+
+    async def listing(self) -> Listing:
+        return self._listing
+
+    async def call(self, call: Call, request: CallTool) -> Outcome:
+        if (tool := self._tools.get(request.tool)) is None:
+            return unknown_tool(request.tool, self._tools)
+        return await self._run(call, request, tool, tool.signature)
+
+    async def reconcile(self, call: Call, request: Reconcile) -> Outcome:
+        tool = self._tools.get(request.tool)
+        if tool is None or tool.reconcile is None:
+            return cannot_tell(f"{request.tool} has no reconcile function now.")
+        # "Not done" would be true only for the moment, and the retry would do it twice.
+        if await self._jobs.is_running(call.idempotency_key):
+            return cannot_tell(f"The call to {tool.name} is still running.")
+        return await self._run(call, request, tool, tool.reconcile)
+
+    async def _run(self, call: Call, request: CallTool | Reconcile, tool: AnyTool, signature: Signature) -> Outcome:
+        try:
+            function = signature.bind(tool.schema.validate(request.arguments), _context(call))
+        except InvalidError as error:
+            return failure("invalid_arguments", str(error))
+        except BaseException as error:  # A validator is the user's code too.
+            return _raised(call, tool, error)
+        try:
+            if signature.is_async:
+                return await self._jobs.run(call, _guarded(call, tool, function), tool.timeout)
+            # The wait for a thread is not part of the timeout: a call that starts late gets all of its time.
+            async with self._threads.place(tool, tool.timeout):
+                work = _guarded(call, tool, lambda: self._threads.run(tool, function))
+                return await self._jobs.run(call, work, tool.timeout)
+        except BusyError as error:
+            return failure("busy", f"{tool.name} did not run: {error}")
+        except TimeoutError:
+            log.warning("a tool timed out", tool=tool.name, thread=call.thread, run=call.run, step=call.step)
+            return timed_out(request, f"{tool.name} did not finish within its timeout of {tool.timeout:g} s.")
+
+
+async def _guarded(call: Call, tool: AnyTool, function: Callable[[], Any]) -> Outcome:
+    """Lets out nothing but its own cancellation. `SystemExit` in a task would stop the event loop."""
+    is_inquiry = isinstance(call.request, Reconcile)
+    try:
+        value = await function()
+        if inspect.isawaitable(value):  # A sync decorator, or a lambda, around an async function.
+            value = await value
+    except BaseException as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            # Whatever the tool turned the interruption into, it says nothing of the effect.
+            raise asyncio.CancelledError from None
+        if is_inquiry and isinstance(error, NotDone):
+            return Failure(NOT_DONE, f"The call to {tool.name} had no effect.")
+        return _raised(call, tool, error)
+    if is_inquiry and value is None:
+        return cannot_tell(f"The reconcile function of {tool.name} could not tell.")
+    return output(value)
+
+
+def _raised(call: Call, tool: AnyTool, error: BaseException) -> Failure:
+    # The message, which may quote a user's data, goes only to the thread. The log says where to look.
+    frames = traceback.extract_tb(error.__traceback__)[-LOGGED_FRAMES:]
+    at = [f"{frame.filename}:{frame.lineno}" for frame in frames if frame.filename != __file__]
+    log.warning("a tool raised", tool=tool.name, error=type(error).__name__, at=at, thread=call.thread, run=call.run)
+    return failure("tool_error", redact(_describe(error), secrets_in(os.environ)))
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "\n".join(map(_describe, error.exceptions))
+    try:
+        return f"{type(error).__name__}: {error}".removesuffix(": ")
+    except Exception:
+        return type(error).__name__
+
+
+def _context(call: Call) -> ToolContext:
+    step = call.request.of if isinstance(call.request, Reconcile) else call.step
+    return ToolContext(
+        call.idempotency_key,
+        call.tenant,
+        call.thread,
+        call.run,
+        step,
+        call.attempt,
+        call.agent,
+        call.user,
+        call.metadata,
+    )
