@@ -1,0 +1,36 @@
+"""Wire formats: a request to bytes, and bytes to a reply. Nothing here does I/O or reads a clock."""
+
+from typing import Literal, Protocol
+
+from threadline.calls import ModelRequest
+from threadline.core.steps import ModelReply
+
+Piece = tuple[Literal["text", "reasoning"], str]
+
+
+class Reader(Protocol):
+    """Reads one response, however its bytes are split. Both methods raise `ProviderError`."""
+
+    events: int
+    """How many it has read. Keep-alive comments do not count."""
+    is_whole: bool
+    """The model has finished, though usage or an error may yet follow."""
+    is_over: bool
+    """The provider has said that nothing follows."""
+
+    def feed(self, data: bytes) -> list[Piece]:
+        """What the model wrote in `data`. Empty data ends the response."""
+
+    def reply(self) -> ModelReply: ...
+
+
+class Format(Protocol):
+    """One provider's way to ask for a reply."""
+
+    path: str
+
+    def key_headers(self, key: str) -> dict[str, str]: ...
+
+    def encode(self, request: ModelRequest, model: str) -> bytes: ...
+
+    def reader(self, model: str) -> Reader: ...
