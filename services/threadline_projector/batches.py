@@ -1,0 +1,68 @@
+"""Reading the log in batches of a bounded size. A message that cannot be read becomes a problem, never an error."""
+
+from typing import NamedTuple
+
+from msgspec import structs
+
+from threadline.bus import Stored
+from threadline.core.thread import Address
+from threadline.errors import DamagedError, NewerFormatError
+from threadline.store import Store
+from threadline.store.log import decode_commit, decode_events
+from threadline.store.subjects import address_of
+from threadline_projector.database import Problem, without_nul
+from threadline_projector.rows import Logged
+
+BATCH_COMMITS = 2000
+BATCH_BYTES = 16 * 1024 * 1024
+"""A batch ends with the commit that takes it past this, blobs included."""
+
+MAX_DETAIL = 500
+
+
+class Item(NamedTuple):
+    stored: Stored
+    logged: Logged | None
+    """None if the message changes no row."""
+    problem: Problem | None = None
+
+    def refused(self, reason: str) -> "Item":
+        detail = f"Postgres refused this commit's rows: {reason}."
+        return Item(self.stored, None, _problem(self.stored, "refused", detail))
+
+
+async def read_batch(store: Store, after: int) -> list[Item]:
+    batch: list[Item] = []
+    addresses: dict[str, Address] = {}
+    size = 0
+    for stored in await store.bus.read(store.subjects.LOG, store.subjects.every_log, after, BATCH_COMMITS):
+        address = addresses.get(stored.subject)
+        if address is None:
+            address = addresses[stored.subject] = address_of(stored.subject)
+        code, content = "not_a_commit", stored.data
+        try:
+            commit = decode_commit(content)
+            if commit.blob is not None:
+                code = "damaged_blob"
+                content = await store.blobs.get(address, commit.blob)
+                commit = structs.replace(commit, events=decode_events(content))
+        except (DamagedError, NewerFormatError) as error:
+            code = "newer_format" if isinstance(error, NewerFormatError) else code
+            batch.append(Item(stored, None, _problem(stored, code, str(error))))
+        else:
+            batch.append(Item(stored, Logged(address, commit), _note_nul(stored, content)))
+        size += len(content)
+        if size > BATCH_BYTES:
+            break
+    return batch
+
+
+def _note_nul(stored: Stored, content: bytes) -> Problem | None:
+    if without_nul(content) == content:
+        return None
+    return _problem(stored, "nul", "The tables show U+FFFD where this commit has U+0000, which Postgres cannot hold.")
+
+
+def _problem(stored: Stored, code: str, detail: str) -> Problem:
+    address = address_of(stored.subject)
+    return Problem(stored.sequence, address.tenant, address.thread, code, detail[:MAX_DETAIL])

@@ -1,0 +1,186 @@
+-- docs/tables.md describes these. A released migration never changes: add a file with the next number.
+--
+-- Each table has its primary key and little else, since every index is paid for on every run. Ids are compared as
+-- bytes ("C"), which is quicker than by language. A column that only a row's first event sets may be null, because
+-- that event may have been in a commit that could not be read.
+
+create table progress (
+    stream text primary key,
+    sequence bigint not null default 0,
+    updated_at timestamptz not null default now(),
+    halted text
+);
+insert into progress (stream) values ('log'), ('blobs');
+
+create table commits (
+    sequence bigint primary key,
+    subject text not null,
+    data bytea not null
+);
+
+create table blobs (
+    subject text collate "C" not null,
+    sequence bigint not null,
+    data bytea not null,
+    -- A B-tree refuses a long key, and nothing may keep a blob out.
+    exclude using hash (subject with =)
+);
+
+create table problems (
+    sequence bigint primary key,
+    tenant text collate "C" not null,
+    thread text collate "C" not null,
+    code text not null,
+    detail text not null
+);
+
+create table threads (
+    tenant text collate "C",
+    thread text collate "C",
+    agent text,
+    last_event bigint not null,
+    created_at timestamptz not null,
+    updated_at timestamptz not null,
+    primary key (thread, tenant)
+);
+
+-- What a run's own events say. The view `runs` adds what follows from its steps.
+create table run_records (
+    tenant text collate "C",
+    thread text collate "C",
+    run text collate "C",
+    agent text,
+    state text not null,
+    input json, -- Not jsonb, which would reorder the keys that the model read.
+    output jsonb,
+    stop_reason text,
+    error jsonb,
+    user_id text,
+    metadata jsonb,
+    queued_at timestamptz,
+    started_at timestamptz,
+    ended_at timestamptz,
+    started_event bigint,
+    primary key (thread, tenant, run)
+);
+
+create table steps (
+    tenant text collate "C",
+    thread text collate "C",
+    run text collate "C",
+    step text collate "C",
+    kind text,
+    name text,
+    status text,
+    attempt integer,
+    waiting_for text,
+    effect jsonb,
+    result jsonb,
+    error jsonb,
+    late_report jsonb,
+    input_tokens numeric, -- A provider can report any number.
+    output_tokens numeric,
+    started_at timestamptz,
+    ended_at timestamptz,
+    started_event bigint,
+    primary key (thread, tenant, run, step)
+);
+
+create table waiting (
+    tenant text collate "C",
+    thread text collate "C",
+    run text collate "C",
+    step text collate "C",
+    id text collate "C" not null,
+    kind text not null,
+    agent text,
+    text text not null,
+    tool text,
+    arguments jsonb,
+    since timestamptz not null,
+    primary key (thread, tenant, run, step)
+);
+create index waiting_by_age on waiting (tenant, since, id);
+
+create view runs as
+select
+    r.tenant, r.thread, r.run, r.agent,
+    case
+        when r.state = 'running'
+            and exists (select from waiting w where (w.thread, w.tenant, w.run) = (r.thread, r.tenant, r.run))
+        then 'waiting'
+        else r.state
+    end as status,
+    r.input::jsonb as input, r.output, r.stop_reason, r.error, r.user_id, r.metadata,
+    -- As subqueries, these cost nothing unless they are selected.
+    (select coalesce(sum(s.input_tokens), 0) from steps s
+        where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as input_tokens,
+    (select coalesce(sum(s.output_tokens), 0) from steps s
+        where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as output_tokens,
+    r.queued_at, r.started_at, r.ended_at
+from run_records r;
+
+create view usage as
+select s.tenant, s.thread, s.run, s.step, r.agent, r.user_id, s.name as model, s.input_tokens, s.output_tokens,
+    s.ended_at as created_at
+from steps s
+left join run_records r using (thread, tenant, run)
+where s.input_tokens is not null;
+
+create view messages as
+select
+    tenant, thread,
+    row_number() over (partition by thread, tenant order by event, role = 'tool') as position,
+    run, role,
+    (
+        select coalesce(string_agg(piece #>> '{}', case role when 'tool' then E'\n' else '' end order by n), '')
+        from jsonb_path_query(
+            parts,
+            case role when 'tool' then '$[*].parts[*] ? (@.type == "text").text'::jsonpath
+                else '$[*] ? (@.type == "text").text' end
+        ) with ordinality as found (piece, n)
+    ) as text,
+    parts, model, created_at
+from (
+    select tenant, thread, run, started_event as event, 'user' as role,
+        jsonb_build_array(jsonb_build_object('type', 'text', 'text', coalesce(input #>> '{}', 'null'))) as parts,
+        null as model, started_at as created_at
+    from run_records
+    where started_event is not null
+
+    union all
+
+    select tenant, thread, run, started_event, 'assistant', result #> '{message,parts}', name, ended_at
+    from steps
+    where kind = 'model' and status = 'completed'
+
+    union all
+
+    -- The calls in the reply of step n are the steps n.1, n.2... Their results join the conversation together.
+    select reply.tenant, reply.thread, reply.run, reply.started_event, 'tool', results.parts, null, results.ended_at
+    from steps reply
+    cross join lateral (
+        select
+            jsonb_agg(
+                jsonb_build_object('type', 'tool_result', 'call', call -> 'id', 'name', call -> 'name')
+                || case s.status
+                    when 'completed' then jsonb_build_object('parts', s.result -> 'parts')
+                    else jsonb_build_object(
+                        'parts', jsonb_build_array(jsonb_build_object('type', 'text', 'text', s.error -> 'message')),
+                        'is_error', true
+                    )
+                end
+                order by n
+            ) as parts,
+            max(s.ended_at) as ended_at,
+            every(s.ended_at is not null) as have_ended
+        from jsonb_path_query(reply.result, '$.message.parts[*] ? (@.type == "tool_call")')
+            with ordinality as calls (call, n)
+        left join lateral (
+            select status, result, error, ended_at from steps
+            where (thread, tenant, run, step) = (reply.thread, reply.tenant, reply.run, reply.step || '.' || n)
+            limit 1 -- Keeps this a look-up by key, whatever the planner guesses about the number of calls.
+        ) s on true
+    ) results
+    where reply.kind = 'model' and results.have_ended
+) as conversation;

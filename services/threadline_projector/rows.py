@@ -1,0 +1,188 @@
+"""From commits to changes of rows. No I/O, and no memory of earlier batches.
+
+A change holds only what its batch says about the row: None means "as it was". The changes from a whole log are
+therefore the tables themselves, which is how a test compares them with the fold.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from threadline.core import events as ev
+from threadline.core.steps import Ask, CallTool, Decision, Effect, ListTools, ModelReply, Reconcile, Result
+from threadline.core.thread import Address
+from threadline.core.values import Failure
+
+RunKey = tuple[str, str, str]
+StepKey = tuple[str, str, str, str]
+
+
+class Logged(NamedTuple):
+    """A commit with its events, and whose it is."""
+
+    address: Address
+    commit: ev.Commit
+
+
+class Row(Struct, omit_defaults=True):
+    tenant: str
+    thread: str
+
+
+class ThreadRow(Row):
+    created_at: float
+    updated_at: float | None = None
+    agent: str | None = None
+    last_event: int | None = None
+
+
+class RunRow(Row):
+    run: str
+    agent: str | None
+    state: str | None = None
+    input: Any = None
+    output: Any = None
+    stop_reason: str | None = None
+    error: Failure | None = None
+    user_id: str | None = None
+    metadata: dict[str, Any] | None = None
+    queued_at: float | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    started_event: int | None = None
+
+
+class StepRow(Row):
+    """A change that sets `status` also sets `error` and `waiting_for`, even to None."""
+
+    run: str
+    step: str
+    kind: str | None = None
+    name: str | None = None
+    status: str | None = None
+    attempt: int | None = None
+    waiting_for: str | None = None
+    effect: Effect | None = None
+    result: Result | None = None
+    error: Failure | None = None
+    late_report: dict[str, Any] | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    started_event: int | None = None
+
+    def enter(self, status: str, error: Failure | None = None, waiting_for: str | None = None) -> None:
+        self.status, self.error, self.waiting_for = status, error, waiting_for
+
+
+class WaitingRow(Row):
+    run: str
+    step: str
+    id: str
+    kind: str
+    agent: str | None
+    text: str
+    tool: str | None
+    arguments: dict[str, Any] | None
+    since: float
+
+
+class Changes(Struct):
+    """At most one change for each row."""
+
+    threads: dict[Address, ThreadRow] = {}
+    runs: dict[RunKey, RunRow] = {}
+    steps: dict[StepKey, StepRow] = {}
+    waiting: dict[StepKey, WaitingRow] = {}
+    settled: list[StepKey] = []
+    """Steps that began in an earlier batch and, if they were waiting, no longer are."""
+
+
+def project(commits: Iterable[Logged]) -> Changes:
+    changes = Changes()
+    for address, commit in commits:
+        tenant, thread = address.tenant, address.thread
+        row = changes.threads.get(address)
+        if row is None:
+            row = changes.threads[address] = ThreadRow(tenant, thread, commit.at)
+        row.updated_at, row.agent, row.last_event = commit.at, commit.agent, commit.first + len(commit.events) - 1
+        for id, event in enumerate(commit.events, commit.first):
+            if isinstance(event, ev.StepEvent):
+                _change_step(changes, (tenant, thread, event.run, event.step), event, id, commit)
+            elif not isinstance(event, ev.PromptSet | ev.CommandRejected):
+                _change_run(changes, (tenant, thread, event.run), event, id, commit)
+    return changes
+
+
+def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, commit: ev.Commit) -> None:
+    row = changes.runs.get(key)
+    if row is None:
+        row = changes.runs[key] = RunRow(*key, commit.agent)
+    match event:
+        case ev.RunQueued():
+            row.state, row.queued_at = "queued", commit.at
+            row.input, row.user_id, row.metadata = event.input, event.user, event.metadata
+        case ev.RunStarted():
+            row.state, row.started_at, row.started_event = "running", commit.at, id
+        case ev.RunCompleted():
+            row.state, row.ended_at = "completed", commit.at
+            row.output, row.stop_reason = event.output, event.stop_reason
+        case ev.RunFailed():
+            row.state, row.ended_at, row.error = "failed", commit.at, event.error
+        case ev.RunCancelled():
+            row.state, row.ended_at = "cancelled", commit.at
+
+
+def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, commit: ev.Commit) -> None:
+    row = changes.steps.get(key)
+    if row is None:
+        row = changes.steps[key] = StepRow(*key)
+    match event:
+        case ev.StepStarted(effect=effect):
+            row.enter("running")
+            row.kind, row.name, row.effect = str(effect.__struct_config__.tag), _name_of(effect), effect
+            row.attempt, row.started_at, row.started_event = 1, commit.at, id
+            if isinstance(effect, Ask):
+                changes.waiting[key] = WaitingRow(
+                    *key, effect.id, effect.reason, commit.agent, effect.text, effect.tool, effect.arguments, commit.at
+                )
+        case ev.StepCompleted(result=result):
+            row.enter("completed")
+            row.result, row.ended_at = result, commit.at
+            if isinstance(result, ModelReply):
+                row.name = result.message.model
+                row.input_tokens, row.output_tokens = result.usage.input_tokens, result.usage.output_tokens
+            elif isinstance(result, Decision):
+                _settle(changes, key)
+        case ev.StepFailed():
+            row.enter("failed", event.error)
+            row.ended_at = commit.at
+            _settle(changes, key)
+        case ev.StepSkipped():
+            row.enter("failed", event.error)
+            row.kind, row.name = "tool", event.tool
+            row.attempt, row.started_at, row.started_event, row.ended_at = 0, commit.at, id, commit.at
+        case ev.StepLost():
+            row.enter("lost", Failure("lost", event.reason))
+        case ev.StepRetried():
+            row.enter("running")
+            row.attempt = event.attempt
+        case ev.StepStalled():
+            row.enter("running", waiting_for=event.waiting_for)
+        case ev.StepResumed():
+            row.enter("running")
+        case ev.StepReportedLate():
+            row.late_report = {"attempt": event.attempt, "result": event.result, "error": event.error}
+
+
+def _settle(changes: Changes, key: StepKey) -> None:
+    if changes.waiting.pop(key, None) is None and changes.steps[key].kind is None:
+        changes.settled.append(key)
+
+
+def _name_of(effect: Effect) -> str | None:
+    if isinstance(effect, CallTool | Reconcile | Ask):
+        return effect.tool
+    return effect.toolbox if isinstance(effect, ListTools) else None

@@ -1,0 +1,49 @@
+import psycopg
+import pytest
+from psycopg.rows import dict_row
+
+from tests.support.waiting import until
+from threadline_cli.stack.servers import NatsServer
+
+
+class Tables:
+    """Reads a namespace's tables as a person would, on a new connection each time."""
+
+    def __init__(self, url, store):
+        self.url, self.store = url, store
+
+    def connect(self):
+        options = f"-c search_path={self.store.subjects.namespace}"
+        return psycopg.connect(self.url, autocommit=True, row_factory=dict_row, options=options)
+
+    def rows(self, query):
+        with self.connect() as connection:
+            cursor = connection.execute(query)
+            return cursor.fetchall() if cursor.description else []
+
+    def column(self, query):
+        return [next(iter(row.values())) for row in self.rows(query)]
+
+    async def become(self, query, expected):
+        def holds():
+            try:
+                return self.column(query) == expected
+            except (psycopg.errors.UndefinedTable, psycopg.OperationalError):
+                return False
+
+        await until(holds)
+
+    async def caught_up(self):
+        last = await self.store.bus.last(self.store.subjects.LOG, self.store.subjects.every_log)
+        await self.become("select sequence from progress where stream = 'log'", [last.sequence])
+
+
+@pytest.fixture
+def tables(database_url, store):
+    return Tables(database_url, store)
+
+
+@pytest.fixture
+def own_nats(tmp_path):
+    with NatsServer(tmp_path / "nats") as server:
+        yield server
