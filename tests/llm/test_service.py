@@ -11,6 +11,7 @@ from tests.support.waiting import until
 from threadline.calls import Delta
 from threadline.core.messages import Message, Text, ToolResult, ToolSchema, Usage
 from threadline.core.steps import ModelReply
+from threadline.presence import service_is_up
 
 
 async def test_a_call_gives_the_reply_its_author_and_its_usage(start, provider):
@@ -124,7 +125,7 @@ async def test_the_process_holds_more_calls_than_its_first_limit_on_files_and_dr
         stderr=subprocess.STDOUT,
     )
     try:
-        await process.stdout.readuntil(b"ready")
+        await until(lambda: service_is_up(owner.store, "llm"))
         outcomes = [await owner.send() for _ in range(120)]
         await until(lambda: len(provider.requests) == 120)
         process.terminate()
