@@ -1,0 +1,81 @@
+"""What an operator's machinery asks: is it alive, is it ready, and what has it counted."""
+
+import asyncio
+from typing import Literal
+
+import prometheus_client
+from litestar import get
+from litestar.response.base import ASGIResponse
+from msgspec import Struct
+
+from threadline.errors import UnavailableError
+from threadline.presence import PING_SECONDS, service_is_up
+from threadline.store import Store
+from threadline_gateway.context import Request, context_of
+from threadline_gateway.replies import json_reply
+from threadline_gateway.tables import Progress, Tables
+from threadline_gateway.waiting import end_of_log
+
+SERVICES = ("agent", "llm", "tools", "projector")
+NEEDED = ("nats", "agent", "llm", "tools")
+
+State = Literal["up", "down", "halted"]
+
+
+class Health(Struct):
+    alive: bool
+
+
+class Readiness(Struct):
+    """`missing` names what a run needs and lacks. `projector_lag` counts commits, and is null if it is not known."""
+
+    ready: bool
+    missing: list[str]
+    checks: dict[str, State]
+    projector_lag: int | None
+
+
+@get("/healthz")
+async def get_health() -> ASGIResponse:
+    return json_reply(Health(alive=True))
+
+
+@get("/readyz")
+async def get_readiness(request: Request) -> ASGIResponse:
+    context = context_of(request)
+    store = context.client.store
+    end, progress, services = await asyncio.gather(
+        _end_if_up(store),
+        _progress_if_up(context.tables),
+        asyncio.gather(*(service_is_up(store, name) for name in SERVICES)),
+    )
+    is_up = {"nats": end is not None, **dict(zip(SERVICES, services, strict=True)), "postgres": progress is not None}
+    checks: dict[str, State] = {name: "up" if up else "down" for name, up in is_up.items()}
+    lag = None
+    if progress is not None and progress.halted:
+        checks["projector"] = "halted"
+    elif progress is not None and end is not None:
+        lag = max(0, end - progress.sequence)
+    missing = [name for name in NEEDED if not is_up[name]]
+    return json_reply(Readiness(not missing, missing, checks, lag), 503 if missing else 200)
+
+
+@get("/metrics")
+async def get_metrics(request: Request) -> ASGIResponse:
+    text = prometheus_client.generate_latest(context_of(request).metrics.registry)
+    return ASGIResponse(body=text, media_type="text/plain; version=0.0.4")
+
+
+async def _end_if_up(store: Store) -> int | None:
+    try:
+        async with asyncio.timeout(PING_SECONDS):
+            return await end_of_log(store)
+    except (UnavailableError, TimeoutError):
+        return None
+
+
+async def _progress_if_up(tables: Tables) -> Progress | None:
+    try:
+        return await tables.progress()
+    except UnavailableError:
+        return None

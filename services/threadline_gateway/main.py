@@ -1,0 +1,20 @@
+"""`threadline serve gateway`."""
+
+from functools import partial
+from pathlib import Path
+
+from threadline.service import run_service
+from threadline.settings import Settings
+from threadline_gateway.server import listen
+from threadline_gateway.service import serve
+
+
+def main(folder: Path, settings: Settings) -> None:
+    api_key = settings.api_key.get_secret_value() if settings.api_key else None
+    database_url = settings.database_url.get_secret_value() if settings.database_url else None
+    # The port comes first, so that a mistake in the settings shows without waiting for NATS.
+    with listen(settings.host, settings.port, has_key=bool(api_key)) as listener:
+        gateway = partial(
+            serve, listener=listener, api_key=api_key, database_url=database_url, drain=settings.drain_seconds
+        )
+        run_service("gateway", gateway, settings)

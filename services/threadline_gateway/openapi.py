@@ -1,0 +1,146 @@
+"""The gateway's routes, described. The schemas come from the types that the routes read and write."""
+
+import inspect
+import re
+from importlib.metadata import version
+from typing import Any, NamedTuple, get_args
+
+import msgspec
+
+from threadline.core.events import Event
+from threadline.core.runs import Run
+from threadline_gateway import events, waiting
+from threadline_gateway.access import OPEN_PATHS
+from threadline_gateway.health import Health, Readiness
+from threadline_gateway.incoming import MAX_WAIT_SECONDS
+from threadline_gateway.replies import PROBLEM_TYPE, Problem
+from threadline_gateway.runs import NewAnswer, NewRun
+
+Json = dict[str, Any]
+
+
+class Operation(NamedTuple):
+    method: str
+    path: str
+    name: str
+    summary: str
+    replies: Json
+    parameters: tuple[Json, ...] = ()
+    body: type | None = None
+
+
+def _schema(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _json(name: str, description: str) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": _schema(name)}}}
+
+
+def _parameter(name: str, description: str, place: str = "query", **schema: Any) -> Json:
+    return {"name": name, "in": place, "description": description, "required": place == "path", "schema": schema}
+
+
+def _limit(default: int, maximum: int) -> Json:
+    return _parameter("limit", "The most in one page.", type="integer", minimum=1, maximum=maximum, default=default)
+
+
+_RUN = {"200": _json("Run", "The run.")}
+_WAIT = _parameter(
+    "wait", "Seconds to wait for the run to end or need a person.", type="number", minimum=0, maximum=MAX_WAIT_SECONDS
+)
+_EVENTS = {
+    "200": {
+        "description": "A page or, for `Accept: text/event-stream`, a stream that also carries token deltas.",
+        "content": {
+            "application/json": {"schema": _schema("EventPage")},
+            "text/event-stream": {"schema": {"type": "string"}},
+        },
+    },
+    "204": {"description": "A stream was asked for, and `run` has no events after the given one."},
+}
+_EVENT_PARAMETERS = (
+    _parameter("after", "The id of the last event that the caller has.", type="integer", minimum=0),
+    _parameter("Last-Event-ID", "As `after`, which it overrides.", "header", type="integer", minimum=0),
+    _parameter("run", "Stop after the event that ends this run.", type="string", minLength=1),
+    _limit(events.DEFAULT_PAGE, events.MAX_PAGE),
+)
+_WAITING_PARAMETERS = (
+    _parameter("after", "The `next` of the page before.", type="string"),
+    _limit(waiting.DEFAULT_PAGE, waiting.MAX_PAGE),
+)
+_WAITING = {"200": _json("WaitingPage", "A page.")}
+_READINESS = {"200": _json("Readiness", "Ready."), "503": _json("Readiness", "Not ready.")}
+_METRICS = {"200": {"description": "Metrics.", "content": {"text/plain": {"schema": {"type": "string"}}}}}
+_INDEX = {"200": {"description": "The routes.", "content": {"application/json": {"schema": {"type": "object"}}}}}
+_THREAD = "/v1/threads/{thread}"
+
+OPERATIONS = (
+    Operation("POST", "/v1/runs", "startRun", "Start a run", _RUN, body=NewRun),
+    Operation("GET", _THREAD + "/runs/{run}", "getRun", "Read a run", _RUN, (_WAIT,)),
+    Operation("POST", _THREAD + "/runs/{run}/cancel", "cancelRun", "Cancel a run", _RUN),
+    Operation("POST", _THREAD + "/answers/{waiting}", "answer", "Answer what a run waits for", _RUN, body=NewAnswer),
+    Operation("GET", "/v1/waiting", "listWaiting", "List what waits for a person", _WAITING, _WAITING_PARAMETERS),
+    Operation("GET", _THREAD + "/events", "getEvents", "Read or follow a thread's events", _EVENTS, _EVENT_PARAMETERS),
+    Operation("GET", "/healthz", "getHealth", "Whether the gateway is alive", {"200": _json("Health", "Alive.")}),
+    Operation("GET", "/readyz", "getReadiness", "Whether a run could complete now", _READINESS),
+    Operation("GET", "/metrics", "getMetrics", "Metrics for Prometheus", _METRICS),
+    Operation("GET", "/", "getIndex", "List the routes", _INDEX),
+)
+
+
+def document() -> Json:
+    paths: dict[str, Json] = {}
+    for operation in OPERATIONS:
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Threadline", "version": version("threadline")},
+        "security": [{"key": []}, {}],
+        "paths": paths,
+        "components": {
+            "schemas": _schemas(),
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "THREADLINE_API_KEY"}},
+        },
+    }
+
+
+def _describe(operation: Operation) -> Json:
+    ids = [
+        _parameter(name, f"The {name} id, percent-encoded.", "path", type="string", minLength=1)
+        for name in re.findall(r"\{(\w+)\}", operation.path)
+    ]
+    problem = {"description": "What went wrong.", "content": {PROBLEM_TYPE: {"schema": _schema("Problem")}}}
+    described: Json = {
+        "operationId": operation.name,
+        "summary": operation.summary,
+        "parameters": [*ids, *operation.parameters],
+        "responses": {**operation.replies, "default": problem},
+    }
+    if operation.body is not None:
+        described["requestBody"] = {"required": True, **_json(operation.body.__name__, "At most 8 MiB of JSON.")}
+    if operation.path in OPEN_PATHS:
+        described["security"] = []
+    return described
+
+
+def _schemas() -> Json:
+    types = (NewRun, NewAnswer, Run, waiting.WaitingPage, Health, Readiness, Problem, *get_args(Event))
+    _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    for schema in schemas.values():
+        if "description" in schema:  # Python keeps a docstring's indent before 3.13, and drops it since.
+            schema["description"] = inspect.cleandoc(schema["description"])
+    entry = {
+        "description": "An event with its place in its thread. `at` is in seconds since the Unix epoch.",
+        "type": "object",
+        "properties": {"id": {"type": "integer"}, "at": {"type": "number"}},
+        "required": ["id", "at"],
+        "oneOf": [_schema(event.__name__) for event in get_args(Event)],
+    }
+    page = {
+        "description": "Unless `next` is null, pass it as `after` for more.",
+        "type": "object",
+        "properties": {"events": {"type": "array", "items": _schema("Entry")}, "next": {"type": ["integer", "null"]}},
+        "required": ["events", "next"],
+    }
+    return {**schemas, "Entry": entry, "EventPage": page}

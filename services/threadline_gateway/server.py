@@ -1,0 +1,90 @@
+"""The listening socket, and uvicorn as one task among a service's others."""
+
+import asyncio
+import ipaddress
+import math
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from litestar.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from threadline.errors import SetupError
+
+MAX_HEAD_BYTES = 64 * 1024
+IDLE_SECONDS = 75
+"""Longer than proxies and clients keep an idle connection, so that they never reuse one as it closes."""
+
+
+def listen(host: str, port: int, *, has_key: bool) -> socket.socket:
+    try:
+        # Sorting puts IPv4 first, which is where most clients look for `localhost`.
+        family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        if not has_key and not ipaddress.ip_address(address[0]).is_loopback:
+            raise SetupError(
+                f"The gateway has no key, so it will not listen on {host}, where other machines could reach it. "
+                "Set THREADLINE_API_KEY, or set THREADLINE_HOST to 127.0.0.1."
+            )
+        bound = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise SetupError(
+            f"The gateway cannot listen on {host}:{port}: {error}. Change THREADLINE_HOST or THREADLINE_PORT."
+        ) from None
+    # asyncio turns off Nagle's algorithm, which would hold tokens back, only for a socket that names its protocol.
+    return socket.socket(family, kind, protocol, bound.detach())
+
+
+@asynccontextmanager
+async def running(app: ASGIApp, listener: socket.socket, drain: float) -> AsyncIterator[None]:
+    """On leaving, requests in progress get `drain` seconds."""
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http=_BoundedProtocol,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=math.ceil(drain),
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Signals are for `run_service`.
+
+
+class _BoundedProtocol(HttpToolsProtocol):
+    """httptools would collect a request line or headers of any length, before anyone has checked a key."""
+
+    _head_bytes: int | None = None
+    """None unless a request's head is arriving."""
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._head_bytes = 0
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            if self._head_bytes > MAX_HEAD_BYTES:
+                self.send_400_response(f"The request's headers are over the limit of {MAX_HEAD_BYTES} bytes.")
+                return
+            self._head_bytes += len(data)
+        super().data_received(data)

@@ -1,0 +1,109 @@
+"""Reading the projector's tables, over one connection that is opened when it is needed."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import psycopg
+import structlog
+from psycopg import AsyncConnection, sql
+
+from threadline.core.runs import Waiting
+from threadline.core.values import MAX_VALUE_BYTES
+from threadline.errors import UnavailableError
+from threadline.tasks import Tasks
+
+log = structlog.get_logger()
+
+QUERY_SECONDS = 2.0
+
+_PROGRESS = sql.SQL("select sequence, halted from {schema}.progress where stream = 'log'")
+_WAITING = sql.SQL("""
+select id, kind, thread, run, text, tool, arguments, extract(epoch from since)::float8, found
+from (
+    select *,
+        count(*) over () as found,
+        sum(octet_length(text) + coalesce(octet_length(arguments::text), 0))
+            over (order by since, id rows unbounded preceding exclude current row) as bytes_before
+    from (
+        select * from {schema}.waiting
+        where tenant = %(tenant)s and (since, id) > (to_timestamp(%(since)s), %(id)s)
+        order by since, id limit %(limit)s + 1
+    ) as page
+) as measured
+where coalesce(bytes_before, 0) <= %(bytes)s
+order by since, id limit %(limit)s
+""")
+
+
+class Progress(NamedTuple):
+    sequence: int = 0
+    halted: str | None = None
+
+
+class Tables:
+    """Every read raises `UnavailableError` unless Postgres answers within `QUERY_SECONDS`."""
+
+    def __init__(self, url: str | None, schema: str) -> None:
+        self._url = url
+        self._schema = sql.Identifier(schema)
+        self._connection: AsyncConnection | None = None
+        self._turn = asyncio.Lock()
+        self._tasks = Tasks()
+        self._is_failing = False
+
+    async def aclose(self) -> None:
+        await self._tasks.cancel()
+        await self._disconnect()
+
+    async def progress(self) -> Progress:
+        """How far into the log the tables reach."""
+        rows = await self._read(_PROGRESS, {})
+        return Progress(*rows[0]) if rows else Progress()
+
+    async def waiting(self, tenant: str, after: tuple[float, str], limit: int) -> tuple[list[Waiting], bool]:
+        """The oldest items after a (`since`, `id`), and whether more follow."""
+        since, id = after
+        rows = await self._read(
+            _WAITING, {"tenant": tenant, "since": since, "id": id, "limit": limit, "bytes": MAX_VALUE_BYTES}
+        )
+        return [Waiting(*row[:-1]) for row in rows], bool(rows) and rows[0][-1] > len(rows)
+
+    async def _read(self, query: sql.SQL, parameters: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+        if self._url is None:
+            raise UnavailableError("This gateway has no database. Set THREADLINE_DATABASE_URL, and restart it.")
+        # In a task of its own, since psycopg takes many seconds to give up a query on a server that has frozen.
+        reading = self._tasks.spawn(self._execute(self._url, query.format(schema=self._schema), parameters))
+        await asyncio.wait([reading], timeout=QUERY_SECONDS)
+        if reading.cancel() or (rows := reading.result()) is None:
+            raise UnavailableError("Postgres does not answer. Runs go on without it; try this again when it is back.")
+        return rows
+
+    async def _execute(
+        self, url: str, query: sql.Composed, parameters: Mapping[str, Any]
+    ) -> list[tuple[Any, ...]] | None:
+        async with self._turn:
+            # Only using a connection shows that Postgres has restarted since, so a kept one gets a second try.
+            for _ in range(2 if self._connection else 1):
+                try:
+                    self._connection = self._connection or await AsyncConnection.connect(
+                        url, autocommit=True, application_name="threadline-gateway", client_encoding="UTF8"
+                    )
+                    rows = await (await self._connection.execute(query, parameters)).fetchall()
+                except psycopg.errors.UndefinedTable:
+                    rows = []  # The projector has yet to create it.
+                except (psycopg.Error, UnicodeError) as error:
+                    if not self._is_failing:
+                        # Only the type, since libpq's complaint about a malformed URL quotes it.
+                        log.warning("cannot read the database in THREADLINE_DATABASE_URL", error=type(error).__name__)
+                    self._is_failing = True
+                    await self._disconnect()
+                    continue
+                self._is_failing = False
+                return rows
+        return None
+
+    async def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            await connection.close()
