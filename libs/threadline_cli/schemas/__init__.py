@@ -1,0 +1,1 @@
+"""Generates schemas/ from the code: `python -m threadline_cli.schemas schemas [--check]`."""

@@ -1,0 +1,46 @@
+"""A JSON Schema for each kind of message on the bus."""
+
+import inspect
+from typing import Any
+
+import msgspec
+
+from threadline.calls import Call, Delta, Signal, Working
+from threadline.core.commands import Command, Notice, Report
+from threadline.core.events import Commit
+from threadline.presence import Replica
+from threadline.store.inbox import Reference
+from threadline.store.registry import AgentInfo
+
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+MESSAGES: dict[str, Any] = {
+    "command": Command,
+    "notice": Notice,
+    "reference": Reference,
+    "commit": Commit,
+    "delta": Delta,
+    "call": Call,
+    "signal": Signal,
+    "working": Working,
+    "report": Report,
+    "agent": AgentInfo,
+    "replica": Replica,
+}
+
+
+def message_schema(name: str) -> dict[str, Any]:
+    return {"$schema": DIALECT, "title": name, **_portable(msgspec.json.schema(MESSAGES[name]))}
+
+
+def _portable(node: Any) -> Any:
+    """Drops OpenAPI's `discriminator`, which AsyncAPI reads otherwise, and indents that vary with Python's version."""
+    if isinstance(node, list):
+        return [_portable(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: inspect.cleandoc(value) if key == "description" and isinstance(value, str) else _portable(value)
+        for key, value in node.items()
+        if not (key == "discriminator" and "anyOf" in node)
+    }
