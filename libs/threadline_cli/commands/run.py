@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from threadline.errors import SetupError, TooLargeError
+from threadline_cli.exits import Exit
 
 
 def run(
@@ -36,7 +37,7 @@ def run(
         raise SetupError("There is nothing to send. Give some TEXT, or - with text on standard input.")
     with connection() as client:
         code, ran = follow(client, client.stream(agent, text, thread=thread, id=id, user=user), as_json=as_json)
-    if ran and thread is None and on_a_terminal() and not as_json:
+    if code == Exit.OK and ran and thread is None and on_a_terminal() and not as_json:
         notice(f"To continue, add --thread {ran.thread}", "dim")
     raise typer.Exit(code)
 

@@ -27,10 +27,12 @@ _STYLES: dict[type[ev.Event], str] = {
 
 def print_row(entry: ev.Entry) -> None:
     event = entry.event
+    # A question about a step, such as 1.1/approval, is shown under that step's number.
+    step = event.step.partition("/")[0] if isinstance(event, ev.StepEvent) else ""
     row = Text.assemble(
         (f"{entry.id:>3}  {datetime.fromtimestamp(entry.at):%H:%M:%S}  ", "dim"),
         (f"{ev.type_of(event):<14}  ", _STYLES.get(type(event), "cyan")),
-        (f"{one_line(event.step, 40):<4} " if isinstance(event, ev.StepEvent) else "", "dim"),
+        (f"{one_line(step, 40):<4} ", "dim"),
         one_line(summary(event), MAX_SUMMARY_CHARACTERS),
     )
     row.rstrip()
@@ -48,7 +50,7 @@ def summary(event: ev.Event) -> str:
         case ev.RunQueued():
             return as_text(event.input) + (f" (from {event.user})" if event.user else "")
         case ev.RunStarted() | ev.RunCancelled():
-            return f"run {event.run}"
+            return event.run
         case ev.RunCompleted():
             return as_text(event.output)
         case ev.PromptSet(prompt=prompt):
