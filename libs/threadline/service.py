@@ -10,7 +10,7 @@ import structlog
 import uvloop
 
 from threadline.bus.nats import NatsBus
-from threadline.presence import announce
+from threadline.presence import PING_SECONDS, announce
 from threadline.settings import Settings
 from threadline.store import Store
 
@@ -37,6 +37,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
         await store.declare()
         async with service(store) as serves:
             presence = await announce(store, name, serves)
+            await bus.request(store.subjects.ping(name), b"", PING_SECONDS)  # The server now has every subscription.
             # What is loaded by now stays, so the collector need not walk it again and again.
             gc.freeze()
             gc.set_threshold(20_000)

@@ -11,9 +11,8 @@ import asyncio
 import dataclasses
 from contextlib import suppress
 
-import threadline_llm.service
-
 import threadline_agent.service
+import threadline_llm.service
 import threadline_tools.service
 from tests.support.provider import ScriptedProvider
 from threadline.client import Client
@@ -53,7 +52,7 @@ class System:
         service = {
             "agent": lambda: threadline_agent.service.serve(store, self.agents, drain=2, **self.agent_options),
             "llm": lambda: threadline_llm.service.serve(store, config, drain=0),
-            "tools": lambda: threadline_tools.service.serve(store, self.agents, config, folder=self._folder, drain=0),
+            "tools": lambda: threadline_tools.service.serve(store, self.agents, config, drain=0),
         }[name]
         ready, stop = asyncio.Event(), asyncio.Event()
 

@@ -29,7 +29,11 @@ def _iterating(
     @functools.wraps(method)
     def iterate(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
         items = method(self._client, *args, **kwargs)
-        while (item := self._wait(anext(items, None))) is not None:
+
+        async def advance() -> T | None:
+            return await anext(items, None)  # Begun on the loop, the generator is also closed there.
+
+        while (item := self._wait(advance())) is not None:
             yield item
 
     return iterate

@@ -83,7 +83,8 @@ def _take_turn(draft: Draft, run: RunState, agent: Definition) -> None:
             if run.turn >= agent.max_iterations:
                 return endings.fail(draft, run, _over_limit(agent))
             _act(draft, run, agent, reply)
-    if not any(step.is_open for step in run.steps.values()) and _has_tools(draft, run, agent):
+    is_acting = any(step.is_open and not isinstance(step.effect, ListTools) for step in run.steps.values())
+    if not is_acting and _has_tools(draft, run, agent):
         _reason(draft, run, agent)
     return None
 
@@ -107,7 +108,7 @@ def _has_tools(draft: Draft, run: RunState, agent: Definition) -> bool:
             listings.append(run.steps[id])
     if error := next((step.error for step in listings if step.state == "failed"), None):
         endings.fail(draft, run, error)
-    return all(step.state == "completed" for step in listings)
+    return not run.has_ended and not any(step.is_open for step in run.steps.values())
 
 
 def _reason(draft: Draft, run: RunState, agent: Definition) -> None:
