@@ -3,13 +3,13 @@ import pytest
 from threadline.errors import SetupError
 from threadline_cli.stack.environment import SERVICES, drain_seconds, environment_for, read_environment
 from threadline_cli.stack.gateway_address import GatewayAddress
+from threadline_llm.presets import PRESETS
 
 
 @pytest.mark.parametrize(
     ("variable", "services"),
     [
-        ("OPENAI_API_KEY", {"llm"}),
-        ("ANTHROPIC_API_KEY", {"llm"}),
+        *((preset.key_variable, {"llm"}) for preset in PRESETS.values() if preset.key_variable),
         ("THREADLINE_API_KEY", {"gateway"}),
         ("THREADLINE_DATABASE_URL", {"projector", "gateway"}),
         ("SHOP_TOKEN", set(SERVICES)),

@@ -11,7 +11,7 @@ import typer
 
 def dev(
     directory: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="The folder with app.py and threadline.yaml.")
+        Path, typer.Argument(metavar="DIR", help="The folder with app.py and threadline.yaml.")
     ] = Path(),
     port: Annotated[
         int | None, typer.Option(metavar="N", help="The gateway's port, by default 8700. 0 takes a free one.")

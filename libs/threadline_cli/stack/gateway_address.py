@@ -1,7 +1,8 @@
 """Where a local stack's gateway listens, and whether it is ready."""
 
 import http.client
-from collections.abc import Mapping
+import json
+from collections.abc import Container, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from threadline_cli.stack.ports import LOOPBACK, free_port, why_unusable
 
 DEFAULT_PORT = 8700
 ANSWER_SECONDS = 5
-REASON_BYTES = 500
+MAX_ANSWER_BYTES = 65536
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,14 @@ class GatewayAddress:
     def _reachable_host(self) -> str:
         return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host)
 
-    def why_not_ready(self) -> str | None:
+    def why_not_ready(self, expected: Container[str]) -> str | None:
+        """Stricter than /readyz, which needs only what a run needs: all that is `expected` must be up as well."""
         try:
             with closing(http.client.HTTPConnection(self._reachable_host, self.port, ANSWER_SECONDS)) as connection:
                 connection.request("GET", "/readyz")
-                response = connection.getresponse()
-                reason = response.read(REASON_BYTES).decode(errors="replace")
-        except (OSError, http.client.HTTPException):
+                readiness = json.loads(connection.getresponse().read(MAX_ANSWER_BYTES))
+                down = [name for name, state in readiness["checks"].items() if state == "down"]
+                awaited = [name for name in down if name in expected or name in readiness["missing"]]
+        except (OSError, http.client.HTTPException, ValueError, KeyError):
             return "the gateway does not answer"
-        return None if response.status == 200 else f"/readyz says {reason}"
+        return f"the gateway cannot reach {', '.join(awaited)}" if awaited else None

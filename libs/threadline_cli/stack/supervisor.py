@@ -14,6 +14,7 @@ from threadline_cli.stack import home
 from threadline_cli.stack.changes import Changes
 from threadline_cli.stack.environment import SERVICES, drain_seconds, environment_for, read_environment
 from threadline_cli.stack.gateway_address import GatewayAddress
+from threadline_cli.stack.given_nats import require_reachable
 from threadline_cli.stack.members import Member, Replica, ServerMember
 from threadline_cli.stack.servers import NatsServer, PostgresServer, Server
 from threadline_cli.stack.service_process import ServiceProcess
@@ -101,7 +102,7 @@ class LocalStack:
         self._cleanup.close()
 
     def wait_ready(self, seconds: float = READY_SECONDS) -> None:
-        """Waits until every member that is wanted runs, and the gateways say that they are ready."""
+        """Waits until every member that is wanted runs, and the gateways can reach a replica of each."""
         is_settled = wait_until(lambda: self._failures() or not self._why_not_ready(), seconds)
         if failures := self._failures():
             raise SetupError(failures[0])
@@ -164,7 +165,9 @@ class LocalStack:
         self._gateways = [GatewayAddress.choose(0 if n else self._port, env) for n in range(self._counts["gateway"])]
         self.gateway_url = self._gateways[0].url
         self.namespace = env.get("THREADLINE_NAMESPACE") or "threadline"
-        self.nats_url = env.get("THREADLINE_NATS_URL") or self._start_server(NatsServer)
+        if given_nats := env.get("THREADLINE_NATS_URL"):
+            require_reachable(given_nats)
+        self.nats_url = given_nats or self._start_server(NatsServer)
         self.database_url = env.get("THREADLINE_DATABASE_URL") or self._start_server(PostgresServer)
         home.announce(
             self.directory,
@@ -250,7 +253,8 @@ class LocalStack:
             if down := [member.name for member in self._members if member.wanted and not member.pid]:
                 return f"{down[0]} is not running"
             gateways = [at for at, member in zip(self._gateways, self._named("gateway"), strict=True) if member.wanted]
-        return next(filter(None, (gateway.why_not_ready() for gateway in gateways)), None)
+            expected = {member.name for member in self._members if member.wanted}
+        return next(filter(None, (gateway.why_not_ready(expected) for gateway in gateways)), None)
 
     def _show_output(self) -> None:
         with self._lock:
