@@ -64,10 +64,10 @@ class System:
                     ready.set()
                     await stop.wait()
             finally:
-                ready.set()
                 await store.bus.close()
 
         task = asyncio.create_task(live())
+        task.add_done_callback(lambda _: ready.set())
         await ready.wait()
         if task.done():
             await task
