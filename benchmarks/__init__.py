@@ -1,0 +1,1 @@
+"""Threadline measured against its targets and its peers. docs/performance.md gives the method."""

@@ -1,0 +1,100 @@
+"""Measure Threadline against its targets. Exits with 1 after a wrong result or a missed target."""
+
+import argparse
+import asyncio
+import dataclasses
+import resource
+import signal
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+import uvloop
+
+from benchmarks import setting, tables
+from benchmarks.measures import workload
+from benchmarks.model import ROOT
+from benchmarks.plan import TINY, Plan
+from benchmarks.report import Report
+from benchmarks.rig import keep_to_this_machine
+from benchmarks.task import WrongResultError
+from threadline.errors import ThreadlineError
+
+MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
+    "idempotent": workload.idempotent,
+    "ticketed": workload.ticketed,
+    "gateway": workload.gateway,
+}
+PAGE = ROOT / "docs" / "performance.md"
+PATIENCE_SECONDS = 600
+"""For one measure, beyond its time under load."""
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=MEASURES, metavar="NAME", help=f"any of: {', '.join(MEASURES)}")
+    parser.add_argument("--repeats", type=int, metavar="N", help=f"by default {Plan.repeats}")
+    parser.add_argument("--seconds", type=float, metavar="S", help=f"of load in a repeat, by default {Plan.seconds}")
+    parser.add_argument("--tiny", action="store_true", help="check the results at tiny sizes, and judge no target")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write every sample to this file too")
+    parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
+    parser.add_argument("--update-docs", action="store_true", help="put the tables in docs/performance.md")
+    arguments = parser.parse_args()
+    if any(given is not None and not given > 0 for given in (arguments.repeats, arguments.seconds)):
+        parser.error("--repeats and --seconds must be above 0")
+    if arguments.update_docs and (arguments.only or arguments.tiny):
+        parser.error("--update-docs replaces every figure, so it cannot go with --only or --tiny")
+    if arguments.json and not arguments.json.parent.is_dir():
+        parser.error(f"there is no folder {arguments.json.parent}")
+    if sys.platform != "linux":
+        parser.error("the benchmarks read CPU time and memory from /proc, so they need Linux")
+    return arguments
+
+
+async def measure_all(names: list[str], plan: Plan) -> Report:
+    report = Report(setting.describe(plan))
+    patience = PATIENCE_SECONDS + 2 * plan.repeats * plan.seconds
+    for name in names:
+        began = time.monotonic()
+        try:
+            await asyncio.wait_for(MEASURES[name](plan, report), patience)
+        except (WrongResultError, ThreadlineError) as error:
+            report.failures.append(f"{name}: {error}")
+        except TimeoutError:
+            report.failures.append(f"{name}: Timed out after {time.monotonic() - began:.0f} s.")
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+    report.compare(workload.COMPARED)
+    return report
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    plan = TINY if arguments.tiny else Plan()
+    plan = dataclasses.replace(
+        plan, repeats=arguments.repeats or plan.repeats, seconds=arguments.seconds or plan.seconds
+    )
+    keep_to_this_machine()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # The provider holds thousands of calls.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Unwinds as Ctrl-C does.
+
+    report = uvloop.run(measure_all(arguments.only or list(MEASURES), plan))
+
+    shown = tables.tabulate(report, judge=not arguments.tiny)
+    print("\n\n".join(map(tables.as_markdown if arguments.markdown else tables.as_text, shown)))
+    missed = [figure.name for figure in report.figures if figure.is_missed and not arguments.tiny]
+    if arguments.json:
+        document = {"plan": plan, **vars(report), "missed": missed}
+        arguments.json.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    if arguments.update_docs and not report.failures:
+        PAGE.write_text(tables.with_figures(PAGE.read_text(), shown))
+    return 1 if missed or report.failures else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,35 @@
+"""How much of everything is done. The targets hold for the defaults."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plan:
+    repeats: int = 3
+    seconds: float = 6
+    """Of load in each repeat. The warm-up is half as long, and one run at a time a quarter."""
+    in_flight: int = 64
+    tool_calls: tuple[int, int, int] = (20, 200, 2000)
+    tokens: int = 200
+    slow_runs: int = 2000
+    slow_seconds: float = 2
+    waiting_runs: int = 10_000
+    thread_steps: int = 2000
+    log_commits: int = 1_000_000
+    backlog: int = 50_000
+
+
+TINY = Plan(
+    repeats=1,
+    seconds=0.3,
+    in_flight=4,
+    tool_calls=(2, 4, 8),
+    tokens=5,
+    slow_runs=10,
+    slow_seconds=0.2,
+    waiting_runs=10,
+    thread_steps=30,
+    log_commits=500,
+    backlog=50,
+)
+"""Enough to show that every measure works, and too little to judge by."""

@@ -1,0 +1,104 @@
+"""Threadline as `threadline dev` runs it, on fresh data, with the model and a client."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psycopg
+
+import threadline
+from benchmarks.model import ROOT, Model, running_model
+from benchmarks.task import Task, require
+from threadline.client import Client
+from threadline.core.runs import Run
+from threadline.store import Store
+from threadline_cli.stack.environment import SERVICES
+from threadline_cli.stack.supervisor import LocalStack
+
+POLL_SECONDS = 0.01
+PROGRAM_SETTINGS = ("CACHE_DIR", "NATS_SERVER", "NATS_RELEASES", "POSTGRES_BIN")
+
+
+@dataclass(frozen=True)
+class Rig:
+    stack: LocalStack
+    model: Model
+    client: Client
+    members: list[str]
+
+    @property
+    def store(self) -> Store:
+        return self.client.store
+
+    def processes(self) -> dict[str, list[int]]:
+        return {name: self.stack.pids(name) for name in self.members}
+
+    async def carry_out(self, task: Task, agent: str = "idempotent") -> Run:
+        run = await self.client.run(agent, task.prompt)
+        task.check(run.error or run.output)
+        return run
+
+    async def database(self) -> psycopg.AsyncConnection[Any]:
+        return await psycopg.AsyncConnection.connect(self.stack.database_url, autocommit=True)
+
+    async def projected(self, database: psycopg.AsyncConnection[Any]) -> None:
+        """Returns once Postgres has everything that the log has now."""
+        last = await self.store.bus.last(self.store.subjects.LOG, self.store.subjects.every_log)
+        while last and await scalar(database, "select sequence from progress where stream = 'log'") < last.sequence:
+            await asyncio.sleep(POLL_SECONDS)
+
+
+async def scalar(database: psycopg.AsyncConnection[Any], query: str) -> Any:
+    (row,) = await (await database.execute(query.encode())).fetchall()
+    return row[0]
+
+
+async def ask_jetstream(store: Store, operation: str) -> dict[str, Any]:
+    reply = await store.bus.request(f"$JS.API.{operation}", b"", timeout=30)
+    info: dict[str, Any] = msgspec.json.decode(reply or b'{"error": "no answer"}')
+    require("error" not in info, f"NATS refused {operation}: {info.get('error')}.")
+    return info
+
+
+def keep_to_this_machine() -> None:
+    """Drop the settings that would point a stack at someone's real servers, or change what is measured."""
+    for name in list(os.environ):
+        if name.startswith("THREADLINE_") and name.removeprefix("THREADLINE_") not in PROGRAM_SETTINGS:
+            del os.environ[name]
+    for name in ("no_proxy", "NO_PROXY"):
+        os.environ[name] = ",".join(filter(None, ["127.0.0.1", os.environ.get(name)]))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="threadline-bench-") as folder:
+        yield Path(folder)
+
+
+@asynccontextmanager
+async def running_in(folder: Path, without: Collection[str] = ()) -> AsyncIterator[Rig]:
+    """On whatever data an earlier stack left in `folder`."""
+    shutil.copytree(ROOT / "benchmarks" / "app", folder, dirs_exist_ok=True)
+    services = [name for name in SERVICES if name not in without]
+    with running_model() as model:
+        env = {"BENCHMARK_PROVIDER_URL": model.url, "PYTHONPATH": str(ROOT), "THREADLINE_LOG_LEVEL": "warning"}
+        with LocalStack(folder, replicas=dict.fromkeys(without, 0), env=env) as stack:
+            async with threadline.connect(stack.nats_url, namespace=stack.namespace) as client:
+                rig = Rig(stack, model, client, [*services, "nats", "postgres"])
+                began_with = rig.processes()
+                yield rig
+                require(rig.processes() == began_with, "A process died and was replaced while it was being measured.")
+
+
+@asynccontextmanager
+async def running(without: Collection[str] = ()) -> AsyncIterator[Rig]:
+    with scratch_folder() as folder:
+        async with running_in(folder, without) as rig:
+            yield rig
