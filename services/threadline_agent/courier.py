@@ -10,6 +10,7 @@ from threadline.bus import Mailbox
 from threadline.calls import Call, ModelRequest, Probe, Request, Working
 from threadline.core import events as ev
 from threadline.core.commands import Report
+from threadline.core.recovery import MAX_ATTEMPTS
 from threadline.core.steps import UNKNOWN_OUTCOME, Ask, CallModel, needs_ticket
 from threadline.core.thread import Step, Thread
 from threadline.core.values import Failure, encode
@@ -103,7 +104,9 @@ class Courier:
             heard = await self._send()
             if not isinstance(heard, Heard):
                 return heard
-            news = await self._attend(heard, MAX_ABSENCES, PROBE_SECONDS) or await self._conclude(was_sent=True)
+            # A frozen executor takes calls until the server drops it. Growing patience keeps attempts in hand till then.
+            patience = MAX_ABSENCES * min(self._call.attempt, MAX_ATTEMPTS)
+            news = await self._attend(heard, patience, PROBE_SECONDS) or await self._conclude(was_sent=True)
         return news
 
     async def _send(self) -> Heard | Report | ev.TimerSet:

@@ -14,7 +14,7 @@ _TEMPLATES = {"app.py": "app.py.txt", "threadline.yaml": "threadline.yaml.txt", 
 
 
 def init(
-    directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it. Made if need be.")] = Path(),
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it. Made if need be.")] = Path(),
     model: Annotated[
         str | None,
         typer.Option(

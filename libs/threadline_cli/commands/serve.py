@@ -19,7 +19,7 @@ class Service(StrEnum):
 def serve(
     service: Annotated[Service, typer.Argument(metavar="SERVICE", help=f"One of: {', '.join(Service)}.")],
     directory: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="The folder with app.py and threadline.yaml.")
+        Path, typer.Argument(metavar="DIR", help="The folder with app.py and threadline.yaml.")
     ] = Path(),
 ) -> None:
     """Run one service, as a container does.

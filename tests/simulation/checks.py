@@ -1,0 +1,213 @@
+"""What must hold at the end of every story. Each check compares the log with something that does not come from it."""
+
+from collections import Counter
+
+from tests.simulation.app import AGENT
+from tests.simulation.customers import STATUS_ORDER
+from tests.simulation.world import SUBJECTS
+from threadline.core import events as ev
+from threadline.core.commands import Answer, Cancel, Start, parse
+from threadline.core.runs import view
+from threadline.core.steps import NOT_DONE, CallModel, Decision, ToolOutput, needs_ticket
+from threadline.core.thread import Address, Thread
+from threadline.errors import InvalidError
+from threadline.store.folds import Fold
+from threadline.store.log import decode_commit
+from threadline.store.snapshots import thaw
+from threadline.store.subjects import route_of
+
+
+class BrokenPromiseError(AssertionError):
+    def __init__(self, promise, detail):
+        super().__init__(promise, detail)
+        self.promise = promise
+
+    def __str__(self):
+        return ": ".join(self.args)
+
+
+def require(holds, promise, detail):
+    if not holds:
+        raise BrokenPromiseError(promise, str(detail))
+
+
+class Record:
+    """One thread: what it was sent, what was done for it, and its log."""
+
+    def __init__(self, world, name):
+        self.world, self.name = world, name
+        self.address = Address("default", name)
+        history = world.server.history
+        self.acts = [act for act in world.app.acts if act.thread == name]
+        self.mail = [each for each in history.get(SUBJECTS.INBOX, ()) if route_of(each.subject).address == self.address]
+        self.stored = [each for each in history.get(SUBJECTS.LOG, ()) if each.subject == SUBJECTS.log(self.address)]
+        self.commits = [decode_commit(each.data) for each in self.stored]
+        numbers = [commit.number for commit in self.commits]
+        require(numbers == list(range(1, len(numbers) + 1)), "one writer", f"{name} has the commits {numbers}")
+        self.events = [event for commit in self.commits for event in commit.events]
+        self.thread = self.fold(len(self.commits)).thread
+
+    def fold(self, number):
+        fold = Fold(Thread(self.address))
+        for commit, stored in zip(self.commits[:number], self.stored, strict=False):
+            fold.apply(commit, stored.sequence, len(stored.data))
+        return fold
+
+    def of(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def commands(self):
+        """Clients' commands in the order stored, with None for one that is malformed or for another agent."""
+        for stored in self.mail:
+            _, agent, kind = route_of(stored.subject)
+            if kind == "command":
+                try:
+                    yield stored.sequence, parse(stored.data) if agent == AGENT else None
+                except InvalidError:
+                    yield stored.sequence, None
+
+
+def commands_apply_once_and_in_order(record):
+    commands = list(record.commands())
+    sent = list(dict.fromkeys(command.id for _, command in commands if isinstance(command, Start)))
+    queued = [event.run for event in record.of(ev.RunQueued)]
+    require(queued == sent[: len(queued)], "commands in order, once", f"{record.name} got {sent} and queued {queued}")
+    started = [event.run for event in record.of(ev.RunStarted)]
+    require(started == [run for run in queued if run in started], "commands in order, once", f"started {started}")
+    rejected = Counter(event.sequence for event in record.of(ev.CommandRejected))
+    require(set(rejected.values()) <= {1}, "commands in order, once", f"{record.name} rejected {rejected}")
+    for id, (_, decision) in record.thread.asked.items():
+        answers = [each.decision for _, each in commands if isinstance(each, Answer) and each.waiting == id]
+        require(decision in (None, *answers[:1]), "commands in order, once", f"{id} took {decision} of {answers}")
+
+
+def nothing_is_stranded(record):
+    require(not record.thread.queue, "no thread stranded", f"{record.name} has not ended {record.thread.queue}")
+    left = [each for each in record.mail if record.world.server.stream(SUBJECTS.INBOX).get(each.sequence)]
+    require(not left, "no thread stranded", f"{record.name} still has {left}")
+
+
+def no_command_is_lost(record):
+    for sequence, command in record.commands():
+        applied = next((commit for commit in record.commits if commit.cursor >= sequence), None)
+        if command is None:
+            require(sequence in record.thread.rejections, "no command lost", f"{sequence} got no rejection")
+            continue
+        require(applied, "no command lost", f"{record.name} never applied {command}")
+        thread = record.fold(applied.number).thread
+        match command:
+            case Start():
+                require(command.id in thread.runs, "no command lost", command)
+            case Cancel():
+                require(thread.runs[command.run].has_ended, "no command lost", command)
+            case Answer():
+                is_taken = thread.asked[command.waiting][1] == command.decision
+                require(is_taken or sequence in thread.rejections, "no command lost", command)
+
+
+def effects_follow_their_committed_intent(record):
+    for act in record.acts:
+        before = [
+            commit for commit, at in zip(record.commits, record.stored, strict=True) if at.sequence <= act.log_length
+        ]
+        events = [event for commit in before for event in commit.events if getattr(event, "run", None) == act.run]
+        intents = [
+            event for event in events if isinstance(event, ev.StepStarted | ev.StepRetried) and event.step == act.step
+        ]
+        require(len(intents) >= act.attempt, "intent first", act)
+        effect = intents[0].effect
+        expected = effect.digest if isinstance(effect, CallModel) else record.address.key(act.run, act.step)
+        require(act.detail == expected, "intent first", f"{act} is not what was recorded")
+        if act.name == "refund":
+            approval = ev.StepCompleted(act.run, f"{act.step}/approval", Decision(approve=True))
+            require(approval in events, "intent first", f"{act} was not approved")
+
+
+def a_ticketed_tool_runs_once_for_each_decision(record):
+    ticketed = {(event.run, event.step) for event in record.of(ev.StepStarted) if needs_ticket(event.effect)}
+    done = Counter((act.run, act.step, act.attempt) for act in record.acts if (act.run, act.step) in ticketed)
+    require(set(done.values()) <= {1}, "at most once", f"{record.name} ran {done.most_common(1)}")
+    for retry in record.of(ev.StepRetried):
+        if (retry.run, retry.step) in ticketed:
+            earlier = record.events[: record.events.index(retry)]
+            by_person = ev.StepCompleted(
+                retry.run, f"{retry.step}/unknown/{retry.attempt - 1}", Decision(resolve="retry")
+            )
+            inquiry = (retry.run, f"{retry.step}/reconcile/{retry.attempt - 1}", NOT_DONE)
+            findings = [(each.run, each.step, each.error.code) for each in earlier if isinstance(each, ev.StepFailed)]
+            require(by_person in earlier or inquiry in findings, "a retry needs a decision", retry)
+
+
+def the_log_tells_the_truth_about_tools(record):
+    done = {(act.run, act.step) for act in record.acts}
+    for event in record.of(ev.StepCompleted):
+        if isinstance(event.result, ToolOutput) and event.result.text != "supplied":
+            step = event.step.partition("/")[0]
+            is_true = (event.run, step) in done and event.result.text == f"done {record.address.key(event.run, step)}"
+            require(is_true, "results are real", event)
+    for event in record.of(ev.StepSkipped):
+        require((event.run, event.step) not in done, "results are real", f"{event} ran")
+
+
+def an_agents_death_repeats_nothing_and_loses_nothing(record):
+    if not record.world.only_agents_die:
+        return
+    done = Counter((act.run, act.step) for act in record.acts)
+    require(set(done.values()) <= {1}, "an agent's death is free", f"{record.name} repeated {done.most_common(1)}")
+    # An attempt may be lost only if its owner died before sending it, and then it is one that is safe to repeat.
+    attempts, begun = Counter(), {(act.run, act.step, act.attempt) for act in record.acts}
+    for event in record.of(ev.StepLost):
+        attempts[event.run, event.step] += 1
+        require(
+            (event.run, event.step, attempts[event.run, event.step]) not in begun, "an agent's death is free", event
+        )
+    doubts = [each for each in record.of(ev.StepStarted) if "/unknown/" in each.step or "/reconcile/" in each.step]
+    require(not doubts and not record.of(ev.RunFailed), "an agent's death is free", doubts or record.of(ev.RunFailed))
+
+
+def customers_are_never_told_something_older(record):
+    for customer in record.world.customers:
+        if customer.thread == record.name:
+            progress = [STATUS_ORDER[run.status] for run in customer.told]
+            require(progress == sorted(progress), "never staler", [run.status for run in customer.told])
+            final = view(record.thread, AGENT, record.thread.runs[customer.run])
+            require(customer.told[-1] == final, "never staler", f"{customer.told[-1]} is not {final}")
+
+
+def copies_equal_the_fold(record):
+    rows, thread = record.world.tables.rows, record.thread
+    commits = [each for each in record.world.tables.commits if each.subject == SUBJECTS.log(record.address)]
+    require(commits == record.stored, "projection equals fold", f"{record.name}'s commits differ")
+    projected = {row.run: (row.state, row.output, row.error) for row in rows.runs.values() if row.thread == record.name}
+    folded = {run.id: (run.state, run.output, run.error) for run in thread.runs.values()}
+    require(projected == folded, "projection equals fold", f"{projected} is not {folded}")
+    steps = [row for row in rows.steps.values() if row.thread == record.name]
+    require(all(row.status in ("completed", "failed") for row in steps), "projection equals fold", steps)
+    tokens = sum(row.input_tokens or 0 for row in steps) - sum(run.usage.input_tokens for run in thread.runs.values())
+    require(not tokens and not rows.waiting, "projection equals fold", rows.waiting or "the usage differs")
+    for stored in record.world.server.history.get(SUBJECTS.SNAPSHOTS, ()):
+        if (saved := thaw(stored.data)).thread.address == record.address:
+            require(saved == record.fold(saved.number), "snapshot equals fold", f"at commit {saved.number}")
+
+
+SAFETY = (
+    commands_apply_once_and_in_order,
+    effects_follow_their_committed_intent,
+    a_ticketed_tool_runs_once_for_each_decision,
+    the_log_tells_the_truth_about_tools,
+    an_agents_death_repeats_nothing_and_loses_nothing,
+)
+PROGRESS = (nothing_is_stranded, no_command_is_lost, customers_are_never_told_something_older, copies_equal_the_fold)
+
+
+def check(world):
+    records = [Record(world, name) for name in dict.fromkeys(customer.thread for customer in world.customers)]
+    for promise in SAFETY + PROGRESS:
+        for record in records:
+            promise(record)
+        if promise is no_command_is_lost and world.errors:
+            raise BrokenPromiseError("no error", repr(world.errors[0])) from world.errors[0]
+    for record in records:
+        world.tally.update(ev.type_of(event) for event in record.events)
+        world.tally["takeovers"] += sum(commit.claims > 0 for commit in record.commits)
+    world.tally["snapshots"] += len(world.server.history.get(SUBJECTS.SNAPSHOTS, ()))

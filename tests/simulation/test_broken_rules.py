@@ -1,0 +1,124 @@
+"""The simulation can fail: break one rule at a time, and it names the promise that the rule keeps."""
+
+import pytest
+from msgspec import structs
+
+from tests.simulation.checks import BrokenPromiseError
+from tests.simulation.running import simulate
+from threadline import executor
+from threadline.bus.memory import MemoryBus
+from threadline.core import admission, recovery
+from threadline.core import events as ev
+from threadline.core.commands import Start
+from threadline.core.ownership import Verdict
+from threadline.store import inbox
+from threadline.store.tickets import Tickets
+from threadline_agent import courier, owner
+from threadline_projector import projection, rows
+
+MAX_SEEDS = 400
+
+
+def wrap(patch, target, name, change):
+    """`change` gets the real function, then its arguments."""
+    real = getattr(target, name)
+    patch.setattr(target, name, lambda *args, **options: change(real, *args, **options))
+
+
+def commits_are_not_fenced(patch):
+    def append(real, bus, subject, data, expect=None):
+        return real(bus, subject, data, None if ".log." in subject else expect)
+
+    wrap(patch, MemoryBus, "append", append)
+
+
+def the_lease_is_acknowledged_like_any_applied_message(patch):
+    def judge(real, head, agent, message, **options):
+        return Verdict.ACKNOWLEDGE if head and head.lease == message else real(head, agent, message, **options)
+
+    wrap(patch, owner, "judge", judge)
+
+
+def an_owner_reads_its_inbox_from_the_newest_message(patch):
+    def scan(real, bus, stream, pattern, after, through):
+        return real(bus, stream, pattern, max(after, (through or 1) - 1), through)
+
+    wrap(patch, inbox, "scan", scan)
+
+
+def a_repeated_start_is_applied_again(patch):
+    def admit(real, draft, sequence, command):
+        if isinstance(command, Start) and command.id in draft.thread.runs and draft.thread.runs[command.id].has_ended:
+            draft.add(ev.RunQueued(command.id, command.input, command.fingerprint))
+        real(draft, sequence, command)
+
+    wrap(patch, admission, "admit", admit)
+
+
+def everyone_gets_a_ticket(patch):
+    async def take(real, *args):
+        await real(*args)
+        return True
+
+    wrap(patch, Tickets, "take", take)
+
+
+def an_unknown_outcome_is_retried(patch):
+    patch.setattr(
+        recovery, "_resolve", lambda draft, run, step, _: draft.add(ev.StepRetried(run.id, step.id, step.attempt + 1))
+    )
+
+
+def an_executor_forgets_an_unconfirmed_result(patch):
+    async def forget(*_):
+        return None
+
+    patch.setattr(executor, "_deposit", forget)
+
+
+def a_new_owner_does_not_ask_who_holds_a_step(patch):
+    wrap(patch, courier.Courier, "run", lambda real, self, is_fresh: real(self, is_fresh=True))
+
+
+def timers_are_not_armed(patch):
+    async def forget(*_):
+        return None
+
+    patch.setattr(inbox.Inbox, "send_when_due", forget)
+
+
+def the_projector_passes_over_cancellations(patch):
+    def without(commit):
+        return structs.replace(
+            commit, events=tuple(each for each in commit.events if not isinstance(each, ev.RunCancelled))
+        )
+
+    wrap(patch, projection, "project", lambda real, logged: real(rows.Logged(at, without(each)) for at, each in logged))
+
+
+RULES = {
+    commits_are_not_fenced: "one writer",
+    the_lease_is_acknowledged_like_any_applied_message: "no thread stranded",
+    an_owner_reads_its_inbox_from_the_newest_message: "commands in order, once",
+    a_repeated_start_is_applied_again: "commands in order, once",
+    everyone_gets_a_ticket: "at most once",
+    an_unknown_outcome_is_retried: "a retry needs a decision",
+    an_executor_forgets_an_unconfirmed_result: "an agent's death is free",
+    a_new_owner_does_not_ask_who_holds_a_step: "an agent's death is free",
+    timers_are_not_armed: "no thread stranded",
+    the_projector_passes_over_cancellations: "projection equals fold",
+}
+
+
+@pytest.mark.parametrize("break_rule", RULES, ids=lambda rule: rule.__name__)
+def test_a_broken_rule_is_caught(monkeypatch, break_rule):
+    break_rule(monkeypatch)
+    others = set()
+    for seed in range(MAX_SEEDS):
+        try:
+            simulate(seed)
+        except BrokenPromiseError as broken:
+            if broken.promise == RULES[break_rule]:
+                return
+            others.add(broken.promise)
+    pytest.fail(f"No seed broke the promise {RULES[break_rule]!r}. They broke: {others or 'nothing'}.")

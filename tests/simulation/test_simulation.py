@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.simulation.running import simulate
+
+FINGERPRINT = """
+import hashlib
+from tests.simulation.running import play
+print(hashlib.sha256(repr([play(seed).server.history for seed in range(8)]).encode()).hexdigest())
+"""
+
+
+def test_every_promise_holds_on_three_hundred_seeds_which_reach_every_fault_and_remedy():
+    tally = sum(map(simulate, range(300)), Counter())
+    faults = {"crash", "pause", "drain", "partition", "outage", "redelivery", "full store", "stale reads"}
+    remedies = {"takeovers", "snapshots", "step.retried", "step.reported_late", "timer.fired", "command.rejected"}
+    assert faults | remedies <= set(tally)
+
+
+def test_a_seed_gives_the_same_story_in_another_process(pytestconfig):
+    def fingerprint(hash_seed):
+        env = {**os.environ, "PYTHONHASHSEED": hash_seed}
+        return subprocess.check_output([sys.executable, "-c", FINGERPRINT], env=env, cwd=pytestconfig.rootpath)
+
+    assert fingerprint("1") == fingerprint("2")
+
+
+def test_a_failure_says_how_to_replay_it(monkeypatch):
+    monkeypatch.setattr("threadline.core.loop.advance", lambda *_: None)
+    with pytest.raises(AssertionError, match="make simulate ARGS='--seed 7'"):
+        simulate(7)
