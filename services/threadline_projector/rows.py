@@ -51,6 +51,7 @@ class RunRow(Row):
     started_at: float | None = None
     ended_at: float | None = None
     started_event: int | None = None
+    ended_event: int | None = None
 
 
 class StepRow(Row):
@@ -133,6 +134,8 @@ def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, comm
             row.state, row.ended_at, row.error = "failed", commit.at, event.error
         case ev.RunCancelled():
             row.state, row.ended_at = "cancelled", commit.at
+    if row.ended_at is not None:
+        row.ended_event = id
 
 
 def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, commit: ev.Commit) -> None:

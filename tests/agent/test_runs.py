@@ -73,7 +73,8 @@ async def test_cancel_stops_the_tool_and_the_next_turn_is_answered(system):
     assert (await system.client.cancel("t", run.id)).status == "cancelled"
     await stopped.wait()
     assert (await system.client.run("a", "hello", thread="t")).output == "Hello."
-    assert "cancelled" in contents(system.provider.requests[-1])[-2]
+    result = system.provider.requests[-1]["messages"][2]
+    assert result["role"] == "tool" and "cancelled" in result["content"]
 
 
 async def test_a_cancel_does_not_wait_for_a_free_slot(system):

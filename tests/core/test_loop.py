@@ -127,6 +127,14 @@ def test_cancelling_gives_every_call_a_result():
     ]
 
 
+def test_the_next_turn_is_told_that_a_cancelled_request_is_not_to_be_done():
+    story = Story()
+    story.start("r", "Refund everything.")
+    story.send(Cancel("r"))
+    story.start("next", "Hello")
+    assert [message.text for message in story.thread.messages][1:] == ["[This request was cancelled.]", "Hello"]
+
+
 def test_cancelling_a_queued_run_leaves_the_current_one_alone():
     story = Story(spec("look"))
     story.calling("look")

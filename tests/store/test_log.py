@@ -87,6 +87,18 @@ async def test_a_missing_commit_is_an_error_and_not_a_wrong_state(store):
         await load(store)
 
 
+async def test_seeking_lands_shortly_before_any_event(store):
+    fold = await load(store)
+    for _ in range(300):
+        await queue(store, fold)
+        await store.bus.append(store.subjects.log(Address("tenant", "other")), b"")
+    for event in (1, 64, 65, 150, 299, 300, 1000):
+        number, sequence = await store.log.seek(ADDRESS, event)
+        commit, _ = await anext(store.log.read(ADDRESS, sequence))
+        assert commit.number == number + 1
+        assert 0 <= min(event, 300) - commit.first <= log.NEAR_EVENTS
+
+
 async def test_a_newer_format_is_never_read(store):
     await store.bus.append(store.subjects.log(ADDRESS), b'{"format": %d, "something": "new"}' % (FORMAT + 1))
     with pytest.raises(NewerFormatError):

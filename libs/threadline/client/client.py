@@ -3,12 +3,14 @@
 import asyncio
 import math
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import structs
 
 from threadline.calls import Delta
 from threadline.client.feed import Feed
+from threadline.client.room import Room
 from threadline.client.watch import Watch, refuse
 from threadline.core import admission
 from threadline.core.commands import Answer, Cancel, Command, Start, serialise
@@ -16,7 +18,7 @@ from threadline.core.events import Commit, Entry, RunEvent, entries
 from threadline.core.runs import Run
 from threadline.core.thread import Address
 from threadline.core.values import check_name, digest
-from threadline.errors import NotFoundError
+from threadline.errors import NotFoundError, UnavailableError
 from threadline.presence import agent_is_up
 from threadline.store import Store
 from threadline.store.subjects import DEFAULT_TENANT
@@ -40,6 +42,7 @@ class Client:
         check_name("tenant", tenant)
         self.store = store
         self.tenant = tenant
+        self._room = Room(store)
         self._seen_alive: dict[str, float] = {}
 
     async def run(
@@ -56,7 +59,7 @@ class Client:
         """Start a run, on a new thread by default. A repeat with the same `id` gives the same run."""
         watch, start = await self._prepare(agent, input, thread, id, user, metadata, deltas=False)
         async with watch:
-            await watch.start(agent, start)
+            await watch.start(agent, start, self._room)
             return await self._outcome(watch, wait, start)
 
     async def stream(
@@ -72,7 +75,7 @@ class Client:
         """Start a run as `run` does, and follow it as `watch` does."""
         watch, start = await self._prepare(agent, input, thread, id, user, metadata, deltas=True)
         async with watch:
-            await watch.start(agent, start)
+            await watch.start(agent, start, self._room)
             async for update in self._updates(watch):
                 yield update
 
@@ -135,6 +138,7 @@ class Client:
         # As in `Watch`, the inbox is read before the log.
         is_awaited = follow or await self.store.inbox.newest(address, None) > 0
         async with Feed(self.store, address, deltas=deltas) as feed:
+            feed.number, feed.sequence = await self.store.log.seek(address, after)
             items = feed.catch_up()
             while True:
                 async for item in items:
@@ -211,9 +215,14 @@ class Client:
 
     async def _describe(self, watch: Watch) -> Run:
         run = watch.run
-        if run.has_ended or watch.is_settled or await self._has_worker(run.agent):
+        if run.has_ended or watch.is_settled:
             return run
-        return structs.replace(run, phase="waiting", waiting_for=f"a worker for the agent {run.agent}")
+        if not await self._has_worker(run.agent):
+            return structs.replace(run, phase="waiting", waiting_for=f"a worker for the agent {run.agent}")
+        with suppress(UnavailableError):  # The run is worth giving without this.
+            if not await self._room.is_left():
+                return structs.replace(run, waiting_for="room in the store")
+        return run
 
     async def _has_worker(self, agent: str) -> bool:
         now = asyncio.get_running_loop().time()

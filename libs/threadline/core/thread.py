@@ -24,6 +24,9 @@ from threadline.core.values import Failure, Record, as_text, digest
 REMEMBERED_REJECTIONS = 256
 CANCELLED = "cancelled"
 
+WITHDRAWN = Message("assistant", (Text("[This request was cancelled.]"),))
+"""Ends a cancelled run's part of the conversation. Else the next turn would find its request open, and act on it."""
+
 
 class Address(Record, frozen=True):
     tenant: str
@@ -126,7 +129,10 @@ class Thread(Struct, omit_defaults=True):
                 run = self._end(event.run)
                 run.state, run.error = "failed", event.error
             case ev.RunCancelled():
-                self._end(event.run).state = "cancelled"
+                run = self._end(event.run)
+                if run.state == "running":
+                    self.messages.append(WITHDRAWN)
+                run.state = "cancelled"
             case ev.CommandRejected():
                 self.rejections[event.sequence] = event.error
                 if len(self.rejections) > REMEMBERED_REJECTIONS:

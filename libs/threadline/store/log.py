@@ -19,6 +19,9 @@ from threadline.store.snapshots import SNAPSHOT_EVERY, Snapshots
 from threadline.store.subjects import Subjects
 from threadline.tasks import persist
 
+NEAR_EVENTS = 64
+"""Reading past this many events is quicker than another search."""
+
 
 class FencedError(Exception):
     """Another writer has appended to the thread."""
@@ -124,6 +127,21 @@ class Log:
             if through is not None and stored.sequence > through:
                 return
             yield await self.whole(address, decode_commit(stored.data)), stored
+
+    async def seek(self, address: Address, event: int) -> tuple[int, int]:
+        """Where to read on from, to come soon to this event: a commit number and a sequence. It halves the log."""
+        subject, before = self._subjects.log(address), (0, 0)
+        head = await self.head(address) if event > NEAR_EVENTS else None
+        low, high = 0, head.stored.sequence if head else 0
+        while low < high and (stored := await self._bus.next(self._subjects.LOG, subject, middle := (low + high) // 2)):
+            commit = decode_commit(stored.data)
+            if commit.first > event:
+                high = middle
+                continue
+            before, low = (commit.number - 1, stored.sequence - 1), stored.sequence
+            if event - commit.first < NEAR_EVENTS:
+                break
+        return before
 
     async def load(self, address: Address, head: Head | None) -> Fold:
         """The thread as it was at `head`, from the cache, a snapshot or its first commit."""

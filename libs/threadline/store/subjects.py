@@ -47,6 +47,7 @@ class Subjects:
         self.every_inbox = f"{ns}.inbox.*.*.*.*"
         self.every_arrival = f"{ns}.arrived.*.*.*.*"
         self.every_agent = f"{ns}.registry.agent.*"
+        self.trial_write = f"{ns}.registry.trial"
         self.model_calls = f"{ns}.call.llm"
         self.roll_call = f"{ns}.ping"
         self.streams = (

@@ -61,6 +61,7 @@ create table run_records (
     started_at timestamptz,
     ended_at timestamptz,
     started_event bigint,
+    ended_event bigint,
     primary key (thread, tenant, run)
 );
 
@@ -153,6 +154,13 @@ from (
     select tenant, thread, run, started_event, 'assistant', result #> '{message,parts}', name, ended_at
     from steps
     where kind = 'model' and status = 'completed'
+
+    union all
+
+    select tenant, thread, run, ended_event, 'assistant', '[{"type": "text", "text": "[This request was cancelled.]"}]',
+        null, ended_at
+    from run_records
+    where state = 'cancelled' and started_event is not null
 
     union all
 
