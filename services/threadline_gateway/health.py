@@ -8,7 +8,7 @@ from litestar import get
 from litestar.response.base import ASGIResponse
 from msgspec import Struct
 
-from threadline.errors import UnavailableError
+from threadline.errors import StoreFullError, UnavailableError
 from threadline.presence import PING_SECONDS, service_is_up
 from threadline.store import Store
 from threadline_gateway.context import Request, context_of
@@ -19,7 +19,7 @@ from threadline_gateway.waiting import end_of_log
 SERVICES = ("agent", "llm", "tools", "projector")
 NEEDED = ("nats", "agent", "llm", "tools")
 
-State = Literal["up", "down", "halted"]
+State = Literal["up", "down", "halted", "full"]
 
 
 class Health(Struct):
@@ -44,8 +44,9 @@ async def get_health() -> ASGIResponse:
 async def get_readiness(request: Request) -> ASGIResponse:
     context = context_of(request)
     store = context.client.store
-    end, progress, services = await asyncio.gather(
+    end, is_full, progress, services = await asyncio.gather(
         _end_if_up(store),
+        _is_full(store),
         _progress_if_up(context.tables),
         asyncio.gather(*(service_is_up(store, name) for name in SERVICES)),
     )
@@ -57,6 +58,9 @@ async def get_readiness(request: Request) -> ASGIResponse:
     elif progress is not None and end is not None:
         lag = max(0, end - progress.sequence)
     missing = [name for name in NEEDED if not is_up[name]]
+    if is_full:
+        checks["nats"] = "full"
+        missing.append("room")
     return json_reply(Readiness(not missing, missing, checks, lag), 503 if missing else 200)
 
 
@@ -72,6 +76,16 @@ async def _end_if_up(store: Store) -> int | None:
             return await end_of_log(store)
     except (UnavailableError, TimeoutError):
         return None
+
+
+async def _is_full(store: Store) -> bool:
+    try:
+        async with asyncio.timeout(PING_SECONDS):
+            # The server tells nobody its own limit, so only a write can show that. Each replaces the last.
+            await store.bus.append(store.subjects.trial_write, b"")
+            return not await store.bus.has_room(store.subjects.LOG)
+    except (UnavailableError, TimeoutError) as error:
+        return isinstance(error, StoreFullError)
 
 
 async def _progress_if_up(tables: Tables) -> Progress | None:

@@ -187,6 +187,10 @@ class Bus(ABC):
     async def declare(self, stream: Stream) -> None:
         """Create the stream. One that exists is left as its operator has set it."""
 
+    async def has_room(self, stream: str) -> bool:
+        """False if the stream is at or near a limit of its own. A limit on the whole server shows only in a write."""
+        return True
+
     @abstractmethod
     async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:
         """Store a message and give its sequence. With `expect`, only if that is its subject's last (0 for none)."""

@@ -6,9 +6,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from threadline.bus.base import Stream
+from threadline.bus.base import MAX_MESSAGE_BYTES, Stream
 
 NANOSECONDS = 1_000_000_000
+EXPECT_HEADER = "Nats-Expected-Last-Subject-Sequence"
+SCHEDULE_HEADER = "Nats-Schedule"
+TARGET_HEADER = "Nats-Schedule-Target"
+
+RESERVE_BYTES = 2 * MAX_MESSAGE_BYTES
+"""More than any one message, so that a stream counts as full before it refuses one."""
 
 
 class ApiError(Struct):
@@ -22,10 +28,27 @@ class ApiMessage(Struct):
     data: str = ""
 
 
+class Limits(Struct):
+    max_bytes: int = -1
+    max_msgs: int = -1
+
+
+class Contents(Struct):
+    bytes: int = 0
+    messages: int = 0
+
+
 class Reply(Struct):
     error: ApiError | None = None
     seq: int = 0
     message: ApiMessage | None = None
+    config: Limits | None = None
+    state: Contents | None = None
+
+
+def is_near_limit(limits: Limits, contents: Contents) -> bool:
+    reserve = min(RESERVE_BYTES, limits.max_bytes // 4)  # The whole reserve would leave a tiny stream no use.
+    return 0 < limits.max_bytes <= contents.bytes + reserve or 0 < limits.max_msgs <= contents.messages
 
 
 def stream_config(stream: Stream) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import msgspec
 import nats.errors
 import structlog
-from nats.aio.client import Client
+from nats.aio.client import DEFAULT_FLUSH_TIMEOUT, Client
 from nats.aio.msg import Msg
 
 from threadline.bus.base import (
@@ -33,9 +33,18 @@ from threadline.bus.base import (
     Subscription,
     WrongSequenceError,
 )
-from threadline.bus.jetstream import Reply, consumer_config, stream_config
+from threadline.bus.jetstream import (
+    EXPECT_HEADER,
+    SCHEDULE_HEADER,
+    TARGET_HEADER,
+    Reply,
+    consumer_config,
+    is_near_limit,
+    stream_config,
+)
 from threadline.bus.parcels import PARCEL_HEADER, Parcels
 from threadline.bus.pull import PullConsumer
+from threadline.bus.schedules import revive_overdue
 from threadline.errors import SetupError, StoreFullError, UnavailableError
 from threadline.tasks import Tasks
 
@@ -60,15 +69,24 @@ def redact(url: str) -> str:
     )
 
 
+class _Connection(Client):
+    async def flush(self, timeout: int = DEFAULT_FLUSH_TIMEOUT) -> None:
+        # nats-py writes its PING ahead of what it has buffered, so the first PONG proves nothing about that. A drain
+        # that trusted it would stop listening before the server had stopped sending.
+        await super().flush(timeout)
+        await super().flush(timeout)
+
+
 class NatsBus(Bus):
     def __init__(self) -> None:
         super().__init__()
-        self._nats = Client()
+        self._nats = _Connection()
         self._origin = os.urandom(8).hex()
         self._counter = itertools.count()
         self._tasks = Tasks()
         self._parcels = Parcels(self, self._tasks)
         self._last_error: Exception | None = None
+        self._watched: set[str] = set()
 
     @classmethod
     async def connect(cls, url: str, name: str = "threadline", patience: float = 3.0) -> Self:
@@ -163,19 +181,26 @@ class NatsBus(Bus):
         # Asking first matters: a full server refuses to create even a stream that it already has.
         if (await self._manage(f"STREAM.INFO.{stream.name}", {}, _NO_STREAM)).error:
             await self._manage(f"STREAM.CREATE.{stream.name}", stream_config(stream), _NAME_IN_USE)
+        if stream.schedules and stream.name not in self._watched:
+            self._watched.add(stream.name)
+            self._tasks.spawn(revive_overdue(self._nats, stream.name, self._write))
+
+    async def has_room(self, stream: str) -> bool:
+        info = await self._manage(f"STREAM.INFO.{stream}", {})
+        return not (info.config and info.state and is_near_limit(info.config, info.state))
 
     async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:
-        headers = None if expect is None else {"Nats-Expected-Last-Subject-Sequence": str(expect)}
+        return await self._write(subject, data, None if expect is None else {EXPECT_HEADER: str(expect)})
+
+    async def schedule(self, subject: str, data: bytes, due: float, target: str) -> None:
+        when = datetime.fromtimestamp(due, UTC).isoformat().replace("+00:00", "Z")
+        await self._write(subject, data, {SCHEDULE_HEADER: f"@at {when}", TARGET_HEADER: target})
+
+    async def _write(self, subject: str, data: bytes, headers: dict[str, str] | None) -> int:
         reply = await self._api(subject, data, headers)
         if reply.error:
             raise _explain(reply)
         return reply.seq
-
-    async def schedule(self, subject: str, data: bytes, due: float, target: str) -> None:
-        when = datetime.fromtimestamp(due, UTC).isoformat().replace("+00:00", "Z")
-        reply = await self._api(subject, data, {"Nats-Schedule": f"@at {when}", "Nats-Schedule-Target": target})
-        if reply.error:
-            raise _explain(reply)
 
     async def last(self, stream: str, pattern: str) -> Stored | None:
         return await self._get(stream, {"last_by_subj": pattern})

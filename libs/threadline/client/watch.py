@@ -5,6 +5,7 @@ from typing import NoReturn, Self
 
 from threadline.calls import Delta
 from threadline.client.feed import Feed
+from threadline.client.room import Room
 from threadline.core import admission
 from threadline.core.commands import Answer, Command, Start
 from threadline.core.events import Commit
@@ -86,7 +87,7 @@ class Watch:
                 return
         raise NotFoundError(f"The thread {self.address.thread!r} has no run {run_id!r}.")
 
-    async def start(self, agent: str, start: Start) -> None:
+    async def start(self, agent: str, start: Start, room: Room) -> None:
         """Watch the run that `start` asks for, sending it unless it was sent before."""
         assert start.id is not None
         self.agent, self.run_id, self._start = agent, start.id, start
@@ -95,6 +96,7 @@ class Watch:
         else:
             if busy := admission.overflow(self.fold.thread):
                 refuse(busy)
+            await room.require()
             await self.send(start)
 
     async def send(self, command: Command) -> None:

@@ -1,0 +1,57 @@
+"""What only the real server can show."""
+
+import asyncio
+
+import pytest
+
+from tests.chaos.limits import full_stream
+from tests.support.waiting import until
+from threadline.bus import Stream
+from threadline.bus.base import MAX_MESSAGE_BYTES
+
+
+async def drain_under_a_flood(sender, receiver, subject):
+    """Ends only if every packet was handled or came back as undeliverable."""
+    handled, returned = [], []
+
+    async def handle(packet):
+        handled.append(packet)
+
+    async def take_back(packet):
+        returned.append(packet)
+
+    async def flood():
+        sent = 0
+        while not returned:
+            for _ in range(20):
+                await sender.publish(subject, b"", f"{subject}.returned")
+            sent += 20
+            await asyncio.sleep(0)
+        return sent
+
+    subscription = await receiver.subscribe(subject, handle, "queue")
+    await receiver.request(f"{subject}.flush", b"", 30)
+    await sender.subscribe(f"{subject}.returned", take_back)
+    flooding = asyncio.create_task(flood())
+    await until(lambda: handled)
+    await subscription.drain()
+    sent = await flooding
+    await until(lambda: len(handled) + len(returned) == sent)
+
+
+async def test_a_drain_drops_no_packet(open_store, namespace):
+    sender, receiver = await open_store(), await open_store()
+    for number in range(30):
+        await drain_under_a_flood(sender.bus, receiver.bus, f"{namespace}.flood.{number}")
+
+
+@pytest.mark.parametrize("size", [1000, MAX_MESSAGE_BYTES])
+async def test_a_stream_has_no_room_before_it_refuses_a_message(store, namespace, size):
+    bus, stream, subject = store.bus, f"{namespace}_SMALL", f"{namespace}.small"
+    await bus.declare(Stream(stream, subject))
+    async with full_stream(bus, stream, spare=10 * size):
+        stored = 0
+        while await bus.has_room(stream):
+            stored = await bus.append(subject, bytes(size))
+        assert stored >= 7
+    assert await bus.has_room(stream)
