@@ -60,7 +60,8 @@ class Shop:
         (self.folder / name).touch()
 
     def model_calls(self, order):
-        return sum(f'"{order}"' in _current_run(request)[0]["content"] for request in self.provider.requests)
+        """How often the model was called in the run that begins with this order."""
+        return sum(_read(request)[0]["calls"][0][1]["order"] == order for request in self.provider.requests)
 
     async def is_whole(self, client):
         """Whether every replica answers. `wait_ready` is content with one of each."""
@@ -71,17 +72,20 @@ class Shop:
         self._log.write(f"{source:<9} | {line}\n")
 
     async def _reply(self, request):
-        asked, *since = _current_run(request)
-        plan, results = json.loads(asked["content"]), [each["content"] for each in since if each["role"] == "tool"]
+        plan, results = _read(request)
         await asyncio.sleep(plan["think"])
         while plan["gate"] and not (self.folder / plan["gate"]).exists():
             await asyncio.sleep(0.02)
         return calls(tuple(plan["calls"][len(results)])) if len(results) < len(plan["calls"]) else results[-1]
 
 
-def _current_run(request):
+def _read(request):
+    """The current run's input, and its tools' results so far."""
     messages = request["messages"]
-    return messages[max(index for index, message in enumerate(messages) if message["role"] == "user") :]
+    asked, *since = messages[max(index for index, message in enumerate(messages) if message["role"] == "user") :]
+    # The input of a run that failed unanswered is joined to the next, a line above.
+    plan = json.loads(asked["content"].splitlines()[-1])
+    return plan, [message["content"] for message in since if message["role"] == "tool"]
 
 
 async def commits(client, thread):

@@ -55,6 +55,7 @@ async def _weather(shop, orders, faults):
             _, stranded = await asyncio.wait(serving, timeout=RECOVERY_SECONDS)
             for task in stranded:
                 task.cancel()
+        await asyncio.to_thread(shop.stack.wait_ready)  # Which also shows what the newest processes have printed.
         return Outcome(await collect(shop, client.store, orders, customers), saboteur.done, customers.counts)
 
 

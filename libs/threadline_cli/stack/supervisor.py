@@ -126,6 +126,7 @@ class LocalStack:
         with self._lock:
             member = self._named(name)[replica]
             pid = member.pid
+            self._show_output()  # What a young process has held back would die with it.
             member.kill()
             member.wanted = restart
             return pid
