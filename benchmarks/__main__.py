@@ -3,18 +3,32 @@
 import argparse
 import asyncio
 import dataclasses
+import math
 import resource
 import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import uvloop
 
 from benchmarks import setting, tables
-from benchmarks.measures import workload
+from benchmarks.measures import (
+    backlog,
+    log_size,
+    peers,
+    rebuild,
+    resume,
+    slow_model,
+    startup,
+    tokens,
+    waiting,
+    workload,
+)
 from benchmarks.model import ROOT
 from benchmarks.plan import TINY, Plan
 from benchmarks.report import Report
@@ -26,6 +40,15 @@ MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "idempotent": workload.idempotent,
     "ticketed": workload.ticketed,
     "gateway": workload.gateway,
+    **{name: partial(peers.measure, peer) for name, peer in peers.PEERS.items()},
+    "log-size": log_size.measure,
+    "tokens": tokens.measure,
+    "slow-model": slow_model.measure,
+    "waiting": waiting.measure,
+    "resume": resume.measure,
+    "backlog": backlog.measure,
+    "rebuild": rebuild.measure,
+    "startup": startup.measure,
 }
 PAGE = ROOT / "docs" / "performance.md"
 PATIENCE_SECONDS = 600
@@ -37,13 +60,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=MEASURES, metavar="NAME", help=f"any of: {', '.join(MEASURES)}")
     parser.add_argument("--repeats", type=int, metavar="N", help=f"by default {Plan.repeats}")
     parser.add_argument("--seconds", type=float, metavar="S", help=f"of load in a repeat, by default {Plan.seconds}")
+    parser.add_argument("--peer-connections", type=int, metavar="N", help=f"by default {Plan.peer_connections}")
     parser.add_argument("--tiny", action="store_true", help="check the results at tiny sizes, and judge no target")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every sample to this file too")
     parser.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
     parser.add_argument("--update-docs", action="store_true", help="put the tables in docs/performance.md")
     arguments = parser.parse_args()
-    if any(given is not None and not given > 0 for given in (arguments.repeats, arguments.seconds)):
-        parser.error("--repeats and --seconds must be above 0")
+    if not all(0 < value < math.inf for value in overrides(arguments).values()):
+        parser.error("--repeats, --seconds and --peer-connections must be above 0")
     if arguments.update_docs and (arguments.only or arguments.tiny):
         parser.error("--update-docs replaces every figure, so it cannot go with --only or --tiny")
     if arguments.json and not arguments.json.parent.is_dir():
@@ -51,6 +75,18 @@ def parse_arguments() -> argparse.Namespace:
     if sys.platform != "linux":
         parser.error("the benchmarks read CPU time and memory from /proc, so they need Linux")
     return arguments
+
+
+def overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name) for name in ("repeats", "seconds", "peer_connections")}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def prepare_process() -> None:
+    keep_to_this_machine()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # The provider holds thousands of calls.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Unwinds as Ctrl-C does.
 
 
 async def measure_all(names: list[str], plan: Plan) -> Report:
@@ -71,15 +107,8 @@ async def measure_all(names: list[str], plan: Plan) -> Report:
 
 def main() -> int:
     arguments = parse_arguments()
-    plan = TINY if arguments.tiny else Plan()
-    plan = dataclasses.replace(
-        plan, repeats=arguments.repeats or plan.repeats, seconds=arguments.seconds or plan.seconds
-    )
-    keep_to_this_machine()
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # The provider holds thousands of calls.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Unwinds as Ctrl-C does.
-
+    plan = dataclasses.replace(TINY if arguments.tiny else Plan(), **overrides(arguments))
+    prepare_process()
     report = uvloop.run(measure_all(arguments.only or list(MEASURES), plan))
 
     shown = tables.tabulate(report, judge=not arguments.tiny)

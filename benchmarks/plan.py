@@ -9,6 +9,8 @@ class Plan:
     seconds: float = 6
     """Of load in each repeat. The warm-up is half as long, and one run at a time a quarter."""
     in_flight: int = 64
+    peer_connections: int = 4
+    """To Postgres, from each worker. On two cores the peers do best with few."""
     tool_calls: tuple[int, int, int] = (20, 200, 2000)
     tokens: int = 200
     slow_runs: int = 2000
@@ -17,6 +19,7 @@ class Plan:
     thread_steps: int = 2000
     log_commits: int = 1_000_000
     backlog: int = 50_000
+    rebuilt_runs: int = 2000
 
 
 TINY = Plan(
@@ -31,5 +34,6 @@ TINY = Plan(
     thread_steps=30,
     log_commits=500,
     backlog=50,
+    rebuilt_runs=10,
 )
 """Enough to show that every measure works, and too little to judge by."""

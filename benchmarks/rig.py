@@ -82,13 +82,23 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
+def install_app(folder: Path, model: Model) -> dict[str, str]:
+    """Gives the environment that it runs in."""
+    shutil.copytree(ROOT / "benchmarks" / "app", folder, dirs_exist_ok=True)
+    return {
+        **os.environ,
+        "BENCHMARK_PROVIDER_URL": model.url,
+        "PYTHONPATH": str(ROOT),
+        "THREADLINE_LOG_LEVEL": "warning",
+    }
+
+
 @asynccontextmanager
 async def running_in(folder: Path, without: Collection[str] = ()) -> AsyncIterator[Rig]:
     """On whatever data an earlier stack left in `folder`."""
-    shutil.copytree(ROOT / "benchmarks" / "app", folder, dirs_exist_ok=True)
     services = [name for name in SERVICES if name not in without]
     with running_model() as model:
-        env = {"BENCHMARK_PROVIDER_URL": model.url, "PYTHONPATH": str(ROOT), "THREADLINE_LOG_LEVEL": "warning"}
+        env = install_app(folder, model)
         with LocalStack(folder, replicas=dict.fromkeys(without, 0), env=env) as stack:
             async with threadline.connect(stack.nats_url, namespace=stack.namespace) as client:
                 rig = Rig(stack, model, client, [*services, "nats", "postgres"])

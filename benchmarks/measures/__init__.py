@@ -1,1 +1,1 @@
-"""One file for each thing that is measured. Each has `measure(plan, report)`."""
+"""One file for each thing that is measured. A measure takes a `Plan` and adds to a `Report`."""

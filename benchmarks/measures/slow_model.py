@@ -1,0 +1,36 @@
+"""Thousands of runs at once against a model that takes its time."""
+
+import asyncio
+import time
+
+from benchmarks.meters import peak_resident_mb
+from benchmarks.plan import Plan
+from benchmarks.report import Report, Target
+from benchmarks.rig import running, scalar
+from benchmarks.scoring import MODEL_CALLS
+from benchmarks.task import Task
+from threadline_cli.stack.environment import SERVICES
+
+OVERLAPPING = """
+    select count(*) from run_records
+    where state = 'completed' and started_at < (select min(ended_at) from run_records)
+"""
+
+
+async def measure(plan: Plan, report: Report) -> None:
+    runs = plan.slow_runs
+    async with running() as rig, await rig.database() as database:
+        began = time.monotonic()
+        await asyncio.gather(*(rig.carry_out(Task(delay=plan.slow_seconds)) for _ in range(runs)))
+        await rig.projected(database)
+        took = time.monotonic() - began
+        overlapping, tally = await scalar(database, OVERLAPPING), rig.model.tally()
+        peaks = {name: peak_resident_mb(*rig.stack.pids(name)) for name in (*SERVICES, "nats")}
+
+    about = f"{runs:,} slow runs"
+    report.add(f"{about}: in flight together, and finished", "", [overlapping], Target("at least", runs))
+    report.add(f"{about}: time for all, of which {MODEL_CALLS * plan.slow_seconds:g} s is the model's", "s", [took])
+    report.add(f"{about}: most calls open at the provider", "", [tally.most_held])
+    report.add(f"{about}: model calls repeated", "", [tally.requests - runs * MODEL_CALLS])
+    for name, peak in peaks.items():
+        report.add(f"{about}: peak memory of {name}", "MB", [peak], Target("under", 500) if name in SERVICES else None)
