@@ -13,6 +13,7 @@ from tests.chaos.evidence import Evidence, collect
 from tests.chaos.faults import Saboteur, deal
 from tests.chaos.shop import Shop
 from tests.support.waiting import until
+from threadline import presence
 
 REPLICAS = {"agent": 2, "llm": 2, "tools": 2, "projector": 2, "gateway": 2}
 RECOVERY_SECONDS = 90
@@ -62,4 +63,5 @@ async def _weather(shop, orders, faults):
 async def _recovery(shop, client):
     with suppress(TimeoutError):
         return await until(lambda: shop.is_whole(client), RECOVERY_SECONDS)
-    raise AssertionError(f"A replica does not answer, {RECOVERY_SECONDS} s after the last fault.")
+    alive = sorted(replica.name for replica in await presence.replicas(client.store))
+    raise AssertionError(f"{RECOVERY_SECONDS} s after the last fault, only these answer: {alive}. See {shop.folder}.")

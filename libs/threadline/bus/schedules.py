@@ -42,7 +42,7 @@ async def revive_overdue(client: Client, stream: str, write: Write) -> None:
 
 async def _read(client: Client, stream: str, after: int) -> list[tuple[dict[str, str], bytes]]:
     """As `Bus.read`, but with the headers, where a schedule's time and target are."""
-    batch = []
+    batch: list[tuple[dict[str, str], bytes]] = []
     replies = await client.subscribe(client.new_inbox())
     try:
         request = msgspec.json.encode({"seq": after + 1, "next_by_subj": ">", "batch": BATCH})
