@@ -28,6 +28,8 @@ async def ask(url: str, agent: str, text: str) -> str:
                 print(event["type"], file=sys.stderr)
                 if event["type"] == "run.completed":
                     return event["output"]
+                if event.get("effect", {}).get("kind") == "ask":
+                    sys.exit(f"It waits for a person. See: threadline answer {thread} {event['effect']['id']} --help")
                 if event["type"] in ("run.failed", "command.rejected"):
                     sys.exit(event["error"]["message"])
 

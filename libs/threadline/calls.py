@@ -6,6 +6,8 @@ Probe, each second              ->   Working, or the Report again. Later replies
                                 <-   Report
 Confirm, once it is committed   ->   forgets the attempt. With no Confirm, it puts the Report in the inbox.
 Abandon                         ->   stops working
+
+An empty message to the queue group asks whether any executor is there, and is answered with Working.
 """
 
 from typing import Any, Literal
@@ -66,7 +68,7 @@ class Working(Record, frozen=True, tag="working"):
     pass
 
 
-class Delta(Record, frozen=True):
+class Delta(Record, frozen=True, forbid_unknown_fields=False):
     """A piece of a model's reply, as it is written. Any may be lost, and the committed reply supersedes them all.
 
     `reset` tells a reader to drop what it has of this step, as does a higher `attempt`.

@@ -3,14 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import structlog
 
 from threadline.bus import Packet, Subscription
-from threadline.calls import Abandon, Call, Confirm, Signal, Working
+from threadline.calls import Abandon, Call, Confirm, Probe, Signal, Working
 from threadline.core.commands import Report
-from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Result
+from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, Reconcile, Result, needs_ticket
 from threadline.core.values import MAX_VALUE_BYTES, Failure, encode
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
@@ -20,15 +21,22 @@ log = structlog.get_logger()
 CONFIRM_SECONDS = 2.0
 """How long a result waits for its owner before it is put in the thread's inbox."""
 
+RELEASE_PROBES, RELEASE_PAUSE = 12, 0.25
+"""How long an inquiry waits for the attempt in question to be let go. It covers `CONFIRM_SECONDS`."""
+
 MAX_BACKLOG = 10_000
 """Calls that may wait for a free slot. One more is ignored, and its owner takes it for lost."""
 
 Perform = Callable[[Call], Awaitable[Result | Failure]]
 """Does the work. It is cancelled if the run is, and it enforces its own timeout."""
 
+Straggler = asyncio.Future[Any]
+"""Gives a `Result` or a `Failure`, unless it ends by being cancelled."""
+
 _calls = msgspec.json.Decoder(Call)
 _signals = msgspec.json.Decoder(Signal)
 _WORKING = encode(Working())
+_PROBE = encode(Probe())
 
 
 class Executor:
@@ -44,6 +52,10 @@ class Executor:
         """Take a share of the calls sent to `subject`."""
 
         async def accept(packet: Packet) -> None:
+            if not packet.data:
+                if packet.reply:
+                    await self._store.bus.publish(packet.reply, _WORKING)
+                return
             try:
                 call = _calls.decode(packet.data)
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -61,9 +73,11 @@ class Executor:
 
         self._queues.append(await self._store.bus.subscribe(subject, accept, queue="executors"))
 
-    def report_late(self, call: Call, outcome: Result | Failure) -> None:
-        """Record what came of work that could not be stopped when it timed out or was cancelled."""
-        self._tasks.spawn(_deposit(self._store, call, _report(call, outcome)[0]))
+    def linger(self, call: Call, work: Straggler) -> None:
+        """From `perform`: this work was told to stop, and may go on. Its attempt is held until it ends."""
+        holder = self._store.subjects.holder(call.address.key(call.run, call.step), call.attempt)
+        if needs_ticket(call.request) and holder in self._held:
+            self._held[holder].straggler = work
 
     async def stop(self, drain: float) -> None:
         """Take no more calls, and give those in hand `drain` seconds to end."""
@@ -76,10 +90,15 @@ class Executor:
         # nothing in the inbox, knows that a taken ticket has lost its executor.
         subscription = await self._store.bus.subscribe(holder, attempt.on_signal)
         try:
-            async with self._slots:
-                outcome = await attempt.perform(perform)
-            if outcome is not None:
-                await attempt.deliver(outcome)
+            try:
+                async with self._slots:
+                    outcome = await attempt.perform(perform)
+                if outcome is not None:
+                    await attempt.deliver(outcome)
+            except asyncio.CancelledError:
+                if not attempt.is_abandoned or attempt.task.uncancel():
+                    raise
+            await attempt.report_late()
         finally:
             del self._held[holder]
             await subscription.unsubscribe()
@@ -94,6 +113,8 @@ class _Attempt:
         self._key = key
         self._owner = owner
         self._report: bytes | None = None
+        self.is_abandoned = False
+        self.straggler: Straggler | None = None
         self._confirmed: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
 
     async def on_signal(self, packet: Packet) -> None:
@@ -102,7 +123,8 @@ class _Attempt:
             self._decide(confirmed=True)
         elif not isinstance(signal, Abandon):
             await self.answer(packet.reply)
-        elif self._report is None:
+        elif self._report is None and not self.is_abandoned:
+            self.is_abandoned = True
             self.task.cancel()
 
     def _decide(self, confirmed: bool) -> None:
@@ -117,7 +139,10 @@ class _Attempt:
     async def perform(self, perform: Perform) -> Result | Failure | None:
         """None if the attempt is someone else's."""
         call = self._call
-        ticketed = isinstance(call.request, CallTool) and not call.request.idempotent
+        if isinstance(call.request, Reconcile) and await self._is_still_held(call.request):
+            # "Not done" would be true only for the moment, and the retry would do it twice.
+            return Failure(CANNOT_TELL, f"The call to {call.request.tool} may still be running.")
+        ticketed = needs_ticket(call.request)
         if ticketed:
             taker = self._store.bus.unique()
             if not await persist(lambda: self._store.tickets.take(self._key, call.attempt, taker)):
@@ -127,6 +152,23 @@ class _Attempt:
         except Exception as error:
             log.exception("an executor failed", thread=call.thread, run=call.run, step=call.step)
             return Failure(UNKNOWN_OUTCOME if ticketed else "internal", f"Its executor raised {type(error).__name__}.")
+
+    async def _is_still_held(self, inquiry: Reconcile) -> bool:
+        """Silence counts as yes: a frozen executor may wake and act."""
+        holder = self._store.subjects.holder(self._call.idempotency_key, inquiry.attempt)
+        for _ in range(RELEASE_PROBES):
+            with self._store.bus.mailbox() as mailbox:
+                await self._store.bus.publish(holder, _PROBE, mailbox.subject)
+                if (reply := await mailbox.get(RELEASE_PAUSE)) and reply.nobody:
+                    return False
+            await asyncio.sleep(RELEASE_PAUSE)
+        return True
+
+    async def report_late(self) -> None:
+        if self.straggler is not None:
+            await asyncio.wait([self.straggler])
+            if not self.straggler.cancelled():
+                await _deposit(self._store, self._call, _report(self._call, self.straggler.result())[0])
 
     async def deliver(self, outcome: Result | Failure) -> None:
         report, self._report = _report(self._call, outcome)

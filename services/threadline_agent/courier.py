@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
 import msgspec
+import structlog
 
 from threadline.bus import Mailbox
 from threadline.calls import Call, ModelRequest, Probe, Request, Working
@@ -17,6 +18,8 @@ from threadline.core.values import Failure, encode
 from threadline.errors import TooLargeError
 from threadline.store import Store
 from threadline.tasks import persist
+
+log = structlog.get_logger()
 
 CALL_LIFETIME = 300.0
 PROBE_SECONDS = 1.0
@@ -31,7 +34,8 @@ RESEND_SECONDS = 0.25
 STALL_SECONDS = 20.0
 """How long a thread keeps its slot for a service that is down. After that it rests on a timer between tries."""
 
-SHORTEST_REST, LONGEST_REST = 5.0, 120.0
+SHORTEST_REST, LONGEST_REST = 5.0, 600.0
+"""A rest is a quarter of the outage so far, within these bounds. Each costs three commits."""
 
 News = Report | ev.StepLost | ev.StepStalled | ev.StepResumed | ev.TimerSet
 
@@ -94,6 +98,9 @@ class Courier:
             except TooLargeError as error:
                 failure = Failure("too_large", f"The request cannot be sent: {error}")
                 self._tell(Report(self._call.run, self._call.step, self._call.attempt, error=failure))
+            except Exception as error:
+                log.exception("a courier failed", thread=self._call.thread, run=self._call.run)
+                self._tell(ev.StepLost(self._call.run, self._call.step, f"Its worker raised {type(error).__name__}."))
 
     async def _carry(self, is_fresh: bool) -> News:
         news: News | None = None
@@ -104,7 +111,7 @@ class Courier:
             heard = await self._send()
             if not isinstance(heard, Heard):
                 return heard
-            # A frozen executor takes calls until the server drops it. Growing patience keeps attempts in hand till then.
+            # A frozen executor takes calls until the server drops it. Growing patience makes the attempts last.
             patience = MAX_ABSENCES * min(self._call.attempt, MAX_ATTEMPTS)
             news = await self._attend(heard, patience, PROBE_SECONDS) or await self._conclude(was_sent=True)
         return news
@@ -113,11 +120,13 @@ class Courier:
         """Send the call until an executor is there to get it, or it is time to rest."""
         call, began = self._call, self._step.stalled_at or self._bus.now()
         while True:
-            data = encode(msgspec.structs.replace(call, expires=self._bus.now() + CALL_LIFETIME))
-            await self._bus.publish(self._subject, data, self._mailbox.subject)
-            heard = await self._listen(PROBE_SECONDS)
-            if heard is not Heard.NOBODY:
-                return heard
+            # Once it has stalled, an empty message goes first, since the call may be large.
+            if not self._is_stalled or await self._bus.request(self._subject, b"", PROBE_SECONDS) is not None:
+                data = encode(msgspec.structs.replace(call, expires=self._bus.now() + CALL_LIFETIME))
+                await self._bus.publish(self._subject, data, self._mailbox.subject)
+                heard = await self._listen(PROBE_SECONDS)
+                if heard is not Heard.NOBODY:
+                    return heard
             stalled_for = self._bus.now() - began
             if not self._is_stalled or stalled_for > STALL_SECONDS:
                 self._is_stalled = True
@@ -151,7 +160,7 @@ class Courier:
     async def _conclude(self, *, was_sent: bool) -> News | None:
         """Nobody holds the attempt. None means that it never began, and is to be sent."""
         call, effect = self._call, self._step.effect
-        if effect is not None and needs_ticket(effect):
+        if needs_ticket(effect):
             now = self._bus.now()
             if not await persist(lambda: self._store.tickets.may_be_taken(self._key, call.attempt, self._checked)):
                 self._checked = now

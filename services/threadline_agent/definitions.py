@@ -1,5 +1,7 @@
 """A user's `Agent`, as the loop needs it. This is the only place where the agent service calls a user's code."""
 
+import copy
+
 import structlog
 
 from threadline.agents import Agent, RunContext
@@ -18,7 +20,8 @@ def define(agent: Agent) -> Definition:
     def instruction(thread: Thread, run: RunState) -> str | Failure:
         if isinstance(agent.instruction, str):
             return agent.instruction
-        context = RunContext(thread.address.tenant, thread.address.thread, run.id, run.input, run.user, run.metadata)
+        input, metadata = copy.deepcopy((run.input, run.metadata))  # The originals are in events yet to be written.
+        context = RunContext(thread.address.tenant, thread.address.thread, run.id, input, run.user, metadata)
         try:
             text = agent.instruction(context)
             if not isinstance(text, str):

@@ -128,7 +128,7 @@ class Owner:
 
     async def _own(self, head: Head | None) -> None:
         self._fold = fold = await persist(lambda: self._store.log.load(self._address, head))
-        was_released = fold.head is None or fold.head.lease is None
+        was_released = fold.lease is None
         if was_released:
             self._armed = self._alarms()
         claims = 0 if was_released and self._delivery.count == 1 else 1 + (fold.head.claims if fold.head else 0)
@@ -140,7 +140,9 @@ class Owner:
                 # Counted before any of the user's code has the chance to crash.
                 await self._commit(Draft(fold.thread, self._store.bus.now()), fold.cursor, self._message, claims)
             self._must_poll = claims > 0
-            holds_lease = await self._turn(must_commit=claims != 1, park=claims > MAX_CLAIMS)
+            holds_lease = await self._turn(claims)
+            if holds_lease and claims > 1:
+                await self._commit(Draft(fold.thread, self._store.bus.now()), fold.cursor, self._message)
 
         while holds_lease:
             await self._has_news.wait()
@@ -153,7 +155,7 @@ class Owner:
         self._store.log.cache.keep(fold)
         await self._delivery.acknowledge()
 
-    async def _turn(self, *, must_commit: bool = False, park: bool = False) -> bool:
+    async def _turn(self, claims: int = 0) -> bool:
         """Hear the news, decide, commit, then act. Says whether the lease is still held."""
         fold, dispatch = self._fold, self._dispatch
         self._has_news.clear()
@@ -162,6 +164,8 @@ class Owner:
         cursor = commands[-1].sequence if commands else fold.cursor
 
         draft = Draft(fold.thread, self._store.bus.now())
+        # After a crash, the next run gets a turn of its own. Else its crash would be charged to the run before it.
+        suspect = fold.thread.current if claims else None
         dispatch.begin(fold.thread)
         for news in dispatch.take_news(fold.thread):
             if isinstance(news, Report):
@@ -170,16 +174,16 @@ class Owner:
                 draft.add(news)
         for pending in commands:
             admission.admit(draft, pending.sequence, pending.command)
-        if park:
+        if claims <= MAX_CLAIMS:
+            loop.advance(draft, self._agent, only=suspect)
+        elif suspect is None or not suspect.has_ended:
             recovery.park(draft, MAX_CLAIMS)
-        else:
-            loop.advance(draft, self._agent)
 
         alarms = [alarm for alarm in self._alarms() if alarm not in self._armed]
-        has_more = cursor < self._newest
+        has_more = cursor < self._newest or bool(suspect and suspect.has_ended and fold.thread.queue)
         holds_lease = has_more or bool(alarms) or dispatch.has_work(fold.thread)
         await dispatch.void_tickets(fold.thread)
-        if draft.events or cursor != fold.cursor or must_commit or not holds_lease:
+        if draft.events or cursor != fold.cursor or fold.lease != self._message or not holds_lease:
             await self._commit(draft, cursor, self._message if holds_lease else None)
 
         await dispatch.follow(draft, () if has_more else doubters)
@@ -220,7 +224,11 @@ class Owner:
 
     async def _commit(self, draft: Draft, cursor: int, lease: int | None, claims: int = 0) -> None:
         fold = self._fold
-        await self._store.log.append(fold, draft, agent=self._agent.name, cursor=cursor, lease=lease, claims=claims)
+        if lease is None and not fold.thread.runs:
+            # Rejections alone do not make a thread this agent's. The fold remembers them, so no cursor is needed.
+            await self._store.log.append(fold, draft, agent=None, cursor=0, lease=None)
+        else:
+            await self._store.log.append(fold, draft, agent=self._agent.name, cursor=cursor, lease=lease, claims=claims)
         self._applied = cursor
         self._has_moved.set()
         if fold.number % SNAPSHOT_EVERY == 0:

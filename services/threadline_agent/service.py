@@ -96,10 +96,10 @@ class Worker:
 
     async def on_arrival(self, packet: Packet) -> None:
         route = route_of(packet.subject)
-        if owner := self._owners.get((route.address, route.agent)):
-            owner.expect(packet.sequence)
-        else:
+        if route.is_misspelt or not self._store.registry.has_seen(route.agent):
             self._strays.inspect(route, packet.sequence)
+        elif owner := self._owners.get((route.address, route.agent)):
+            owner.expect(packet.sequence)
 
     async def keep_leases(self) -> None:
         while True:

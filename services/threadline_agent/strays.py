@@ -14,7 +14,7 @@ from threadline.core.values import Failure, check_name
 from threadline.errors import InvalidError, UnavailableError
 from threadline.store import Store
 from threadline.store.log import FencedError
-from threadline.store.subjects import Route, token
+from threadline.store.subjects import Route
 from threadline.tasks import Tasks
 
 log = structlog.get_logger()
@@ -36,13 +36,13 @@ class Strays:
             log.warning("dropped a command whose tenant or thread is not a valid name", agent=route.agent)
             await delivery.acknowledge()
             return False
-        expected = self._store.subjects.inbox(route.address, route.agent, "*").removesuffix("*")
-        if delivery.message.subject.startswith(expected):
-            return True
-        spelling = f"{token(route.address.tenant)} and {token(route.address.thread)}"
-        error = Failure("invalid", f"In a subject, this tenant and thread are written {spelling}.")
-        await self.turn_away(route.address, delivery, error)
-        return False
+        if route.is_misspelt:
+            await self.turn_away(route.address, delivery, self._misspelt(route))
+        return not route.is_misspelt
+
+    def _misspelt(self, route: Route) -> Failure:
+        subject = self._store.subjects.inbox(route.address, route.agent, "command")
+        return Failure("invalid", f"A name in the subject is escaped wrongly. Write it as {subject}.")
 
     async def turn_away(self, address: Address, delivery: Delivery, error: Failure) -> None:
         if await self._reject(address, delivery.message.sequence, error):
@@ -51,8 +51,8 @@ class Strays:
             await delivery.give_back(RETRY_SECONDS)
 
     def inspect(self, route: Route, sequence: int) -> None:
-        """A command has arrived. If its agent is unknown, no consumer will ever deliver it."""
-        if self._store.registry.has_seen(route.agent) or not sequence or self._inspections >= MAX_INSPECTIONS:
+        """A command has arrived. If its agent is unknown or misspelt, no consumer will ever deliver it."""
+        if not sequence or self._inspections >= MAX_INSPECTIONS:
             return
         self._inspections += 1
         self._tasks.spawn(self._inspect(route, sequence))
@@ -60,8 +60,7 @@ class Strays:
     async def _inspect(self, route: Route, sequence: int) -> None:
         store = self._store
         try:
-            while not await store.registry.knows(route.agent):
-                error = Failure("not_found", await store.registry.explain_unknown(route.agent))
+            while error := await self._fault(route):
                 try:
                     if not _has_valid_names(route.address) or await self._reject(route.address, sequence, error):
                         await store.bus.delete(store.subjects.INBOX, sequence)
@@ -69,10 +68,17 @@ class Strays:
                 except FencedError:
                     pass
                 await asyncio.sleep(RETRY_SECONDS)
-        except UnavailableError as error:
-            log.warning("left a command for an unknown agent in the inbox", agent=route.agent, reason=str(error))
+        except UnavailableError as outage:
+            log.warning("left a command for an unknown agent in the inbox", agent=route.agent, reason=str(outage))
         finally:
             self._inspections -= 1
+
+    async def _fault(self, route: Route) -> Failure | None:
+        if route.is_misspelt:
+            return self._misspelt(route)
+        if await self._store.registry.knows(route.agent):
+            return None
+        return Failure("not_found", await self._store.registry.explain_unknown(route.agent))
 
     async def _reject(self, address: Address, sequence: int, error: Failure) -> bool:
         """False while the thread has an owner, whom a commit from here would fence."""

@@ -52,6 +52,7 @@ class RunRow(Row):
     ended_at: float | None = None
     started_event: int | None = None
     ended_event: int | None = None
+    note: str | None = None
 
 
 class StepRow(Row):
@@ -131,9 +132,9 @@ def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, comm
             row.state, row.ended_at = "completed", commit.at
             row.output, row.stop_reason = event.output, event.stop_reason
         case ev.RunFailed():
-            row.state, row.ended_at, row.error = "failed", commit.at, event.error
+            row.state, row.ended_at, row.error, row.note = "failed", commit.at, event.error, event.note
         case ev.RunCancelled():
-            row.state, row.ended_at = "cancelled", commit.at
+            row.state, row.ended_at, row.note = "cancelled", commit.at, event.note
     if row.ended_at is not None:
         row.ended_event = id
 

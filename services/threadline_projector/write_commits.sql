@@ -26,14 +26,14 @@ with moved as (
 ), changed_runs as (
     insert into run_records as old (
         tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata,
-        queued_at, started_at, ended_at, started_event, ended_event
+        queued_at, started_at, ended_at, started_event, ended_event, note
     )
     select tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata,
-        to_timestamp(queued_at), to_timestamp(started_at), to_timestamp(ended_at), started_event, ended_event
+        to_timestamp(queued_at), to_timestamp(started_at), to_timestamp(ended_at), started_event, ended_event, note
     from json_to_recordset(%(runs)b) as change (
         tenant text, thread text, run text, agent text, state text, input json, output jsonb, stop_reason text,
         error jsonb, user_id text, metadata jsonb, queued_at float8, started_at float8, ended_at float8,
-        started_event bigint, ended_event bigint
+        started_event bigint, ended_event bigint, note text
     )
     where exists (select from moved)
     on conflict (thread, tenant, run) do update set
@@ -44,6 +44,7 @@ with moved as (
         started_at = coalesce(excluded.started_at, old.started_at),
         ended_at = excluded.ended_at,
         ended_event = excluded.ended_event,
+        note = excluded.note,
         started_event = coalesce(excluded.started_event, old.started_event)
 ), changed_steps as (
     insert into steps as old (

@@ -47,9 +47,6 @@ class FunctionToolbox:
         tool = self._tools.get(request.tool)
         if tool is None or tool.reconcile is None:
             return cannot_tell(f"{request.tool} has no reconcile function now.")
-        # "Not done" would be true only for the moment, and the retry would do it twice.
-        if await self._jobs.is_running(call.idempotency_key):
-            return cannot_tell(f"The call to {tool.name} is still running.")
         return await self._run(call, request, tool, tool.reconcile)
 
     async def _run(self, call: Call, request: CallTool | Reconcile, tool: AnyTool, signature: Signature) -> Outcome:

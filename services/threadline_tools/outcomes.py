@@ -7,7 +7,7 @@ import msgspec
 import pydantic_core
 
 from threadline.core.messages import Text
-from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Reconcile, ToolOutput
+from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, CallTool, Reconcile, ToolOutput
 from threadline.core.values import Failure
 
 Outcome = ToolOutput | Failure
@@ -63,4 +63,4 @@ def timed_out(request: CallTool | Reconcile, message: str) -> Failure:
 
 
 def cannot_tell(reason: str) -> Failure:
-    return failure("cannot_tell", reason)
+    return failure(CANNOT_TELL, reason)

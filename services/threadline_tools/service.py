@@ -30,7 +30,7 @@ async def serve(
 ) -> AsyncIterator[list[str]]:
     """Gives the names of the toolboxes. On leaving, calls in hand get `drain` seconds to end."""
     executor = Executor(store, slots)
-    jobs = Jobs(executor.report_late)
+    jobs = Jobs(executor.linger)
     pool = Threads(threads)
     toolboxes: dict[str, Toolbox] = {
         own_toolbox(agent.name): FunctionToolbox(agent.own_tools, jobs, pool)

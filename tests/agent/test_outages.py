@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.provider import Reply, calls, in_turn
 from tests.support.waiting import until
-from threadline import Agent, ToolContext, tool
+from threadline import Agent, NotDone, ToolContext, tool
 from threadline.core.thread import Address
 from threadline_agent import courier
 
@@ -147,3 +147,58 @@ async def test_reconcile_finds_out_what_a_dead_tool_service_did(system):
     await system.add("tools")
     assert (await system.client.get(run.thread, run.id, wait=None)).output == "Done."
     assert system.provider.requests[-1]["messages"][-1]["content"] == "receipt 1"
+
+
+async def test_no_replica_asks_reconcile_while_another_still_runs_the_call(system):
+    finish, began = threading.Event(), []
+
+    def not_yet() -> None:
+        raise NotDone
+
+    @tool(timeout=0.1, reconcile=not_yet)
+    def pay() -> str:
+        began.append(1)
+        finish.wait(60)
+        return "paid"
+
+    async def script(request):
+        return "Done." if request["messages"][-1]["role"] == "tool" else calls(("pay", {}))
+
+    await system.start(Agent("a", tools=[pay]), script=script, services=["llm", "tools", "tools", "tools", "agent"])
+    runs = await asyncio.gather(*(system.client.run("a", "Go") for _ in range(5)))
+    finish.set()
+    assert ({run.status for run in runs}, len(began)) == ({"waiting"}, 5)
+
+
+class Crash(BaseException):
+    """Passes every handler, so the worker drops the thread as a dead one would."""
+
+
+async def test_the_run_that_is_parked_is_the_one_that_crashes_and_not_the_one_before_it(system):
+    finish = threading.Event()
+
+    def instruction(context):
+        if context.run == "bad":
+            raise Crash
+        return "Help."
+
+    await system.start(Agent("a", instruction), script=in_turn(Reply("Done.", delay=finish)), lease=0.5)
+    for id in ("good", "bad"):
+        await system.client.run("a", "Go", thread="t", id=id, wait=0)
+    await held_up(system, await system.client.get("t", "bad"))
+    finish.set()
+    assert (await system.client.get("t", "bad", wait=None)).waiting[0].kind == "parked"
+    assert (await system.client.get("t", "good")).output == "Done."
+
+
+@pytest.mark.parametrize(
+    ("broken", "outcome"), [("dispatch.make_call", ("waiting", None)), ("courier.encode", ("failed", "lost"))]
+)
+async def test_a_worker_that_fails_after_each_commit_does_not_try_for_ever(system, monkeypatch, broken, outcome):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(f"threadline_agent.{broken}", fail)
+    await system.start(Agent("a"), lease=0.5)
+    run = await system.client.run("a", "Go")
+    assert (run.status, run.error and run.error.code) == outcome

@@ -17,7 +17,8 @@ START = b'{"type": "start", "input": "Hi"}'
         ("a.t.command", b'{"blob": {"digest": "* >", "size": 1}}', "invalid", "missing"),
         ("a.t.command", b'{"type": "cancel", "run": "other"}', "not_found", "no run 'other'"),
         ("a.t.start", START, "invalid", "'.command'"),
-        ("a.%74.command", START, "invalid", "are written default and t"),
+        ("a.%74.command", START, "invalid", ".inbox.default.a.t.command."),
+        ("%61.t.command", START, "invalid", ".inbox.default.a.t.command."),
         ("b.t.command", START, "conflict", "belongs to the agent 'a'"),
         ("c.t.command", START, "not_found", "The agents are: a, b."),
     ],
@@ -55,3 +56,36 @@ async def test_a_thread_in_a_newer_format_is_left_for_a_newer_worker(system):
     assert (await system.client.run("a", "Hi")).status == "completed"
     assert await store.inbox.holds(sequence)
     assert (await store.bus.last(store.subjects.LOG, store.subjects.log(address))).sequence == 1
+
+
+async def test_junk_sent_to_one_agent_does_not_make_a_new_thread_its_own(system):
+    await system.start(Agent("a"), Agent("b"))
+    address = Address("default", "t")
+    await system.store.bus.append(system.store.subjects.inbox(address, "b", "command"), b"junk")
+    await until(lambda: system.store.log.head(address))
+    assert (await system.client.run("a", "Hi", thread="t")).status == "completed"
+
+
+async def test_a_command_left_for_an_unknown_agent_is_in_nobodys_way(system):
+    await system.start(Agent("a"))
+    await system.stop("agent")
+    await system.store.bus.append(system.store.subjects.inbox(Address("default", "t"), "typo", "command"), START)
+    await system.add("agent")
+    assert (await system.client.run("a", "Hi", thread="t")).status == "completed"
+
+
+async def test_a_subject_that_is_not_utf8_is_rejected_and_blocks_nothing(system, namespace):
+    await system.start(Agent("a"))
+    subject = f"{namespace}.inbox.default.a.caf\xe9.command".encode("latin-1")
+    await system.store.bus._nats._send_command(b"PUB %s %d\r\n%s\r\n" % (subject, len(START), START))
+    assert (await system.client.run("a", "Hi")).status == "completed"
+    await until(lambda: system.store.log.head(Address("default", "caf\ufffd")))
+
+
+async def test_after_the_inbox_is_lost_new_commands_do_not_pass_for_applied_ones(system):
+    await system.start(Agent("a"))
+    await system.client.run("a", "One", thread="t")
+    await system.stop("agent")
+    await system.store.bus.request(f"$JS.API.STREAM.DELETE.{system.store.subjects.INBOX}", b"", 10)
+    await system.add("agent")
+    assert (await system.client.run("a", "Two", thread="t")).status == "completed"

@@ -28,7 +28,7 @@ class Act(NamedTuple):
 
 
 class App:
-    def __init__(self, chance, log_length):
+    def __init__(self, chance, log_length, timeout):
         self.acts = []
         self._chance = chance
         self._log_length = log_length
@@ -41,7 +41,7 @@ class App:
         tools = [
             self._tool("pay"),
             self._tool("refund", approval=True),
-            self._tool("transfer", reconcile=was_transferred),
+            self._tool("transfer", reconcile=was_transferred, timeout=timeout),
             self._tool("notify", on_unknown="report"),
             self._tool("look", idempotent=True),
         ]
@@ -49,7 +49,12 @@ class App:
 
     def _tool(self, name, **options):
         async def work(ctx: ToolContext) -> str:
-            await self._take_time()
+            try:
+                await self._take_time()
+            except asyncio.CancelledError:
+                if name != "transfer" or CURRENT.get().is_dead:
+                    raise
+                await self._take_time()  # Like a thread, it cannot be stopped.
             self._note(ctx, name, ctx.idempotency_key)
             await self._take_time()
             return f"done {ctx.idempotency_key}"

@@ -59,7 +59,7 @@ class Record:
     def commands(self):
         """Clients' commands in the order stored, with None for one that is malformed or for another agent."""
         for stored in self.mail:
-            _, agent, kind = route_of(stored.subject)
+            _, agent, kind, _ = route_of(stored.subject)
             if kind == "command":
                 try:
                     yield stored.sequence, parse(stored.data) if agent == AGENT else None
@@ -136,6 +136,8 @@ def a_ticketed_tool_runs_once_for_each_decision(record):
             inquiry = (retry.run, f"{retry.step}/reconcile/{retry.attempt - 1}", NOT_DONE)
             findings = [(each.run, each.step, each.error.code) for each in earlier if isinstance(each, ev.StepFailed)]
             require(by_person in earlier or inquiry in findings, "a retry needs a decision", retry)
+            was_done = (retry.run, retry.step, retry.attempt - 1) in done
+            require(by_person in earlier or not was_done, "at most once", f"reconcile allowed {retry} of what was done")
 
 
 def the_log_tells_the_truth_about_tools(record):

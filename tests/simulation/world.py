@@ -39,7 +39,8 @@ class World:
         self.tally = Counter()
         self.server = RecordingServer()
         self.tables = Tables()
-        self.app = App(chance, lambda: len(self.server.history.get(SUBJECTS.LOG, ())))
+        timeout = 60 if self.only_agents_die else 1
+        self.app = App(chance, lambda: len(self.server.history.get(SUBJECTS.LOG, ())), timeout)
         self.customers = []
         self.errors = []
         self._weather = Weather()

@@ -99,8 +99,17 @@ async def test_seeking_lands_shortly_before_any_event(store):
         assert 0 <= min(event, 300) - commit.first <= log.NEAR_EVENTS
 
 
-async def test_a_newer_format_is_never_read(store):
-    await store.bus.append(store.subjects.log(ADDRESS), b'{"format": %d, "something": "new"}' % (FORMAT + 1))
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'"format":%d' % FORMAT, b'"format":%d' % (FORMAT + 1)),
+        (b'"run.queued"', b'"run.invented"'),
+        (b'"input":', b'"invented":1,"input":'),
+    ],
+)
+async def test_what_a_newer_version_wrote_is_never_half_read(store, old, new):
+    await queue(store, await load(store))
+    await store.bus.append(store.subjects.log(ADDRESS), (await store.log.head(ADDRESS)).stored.data.replace(old, new))
     with pytest.raises(NewerFormatError):
         await load(store)
 
@@ -116,7 +125,7 @@ def test_the_cache_forgets_the_oldest_fold_when_it_is_full():
 async def test_any_name_is_one_token_and_comes_back_whole(store, name):
     address = Address(name, name)
     assert address_of(store.subjects.log(address)) == address
-    assert route_of(store.subjects.inbox(address, name, "command")) == (address, name, "command")
+    assert route_of(store.subjects.inbox(address, name, "command")) == (address, name, "command", False)
     assert await store.bus.append(store.subjects.log(address), b"") == 1
 
 

@@ -52,6 +52,7 @@ class Stream:
     subjects: str
     keep: Literal["all", "latest", "unacknowledged"] = "all"
     max_age: float | None = None
+    first_sequence: int = 1
     echo: tuple[str, str] | None = None
     """Publish each message again once it is stored."""
     echo_data: bool = True

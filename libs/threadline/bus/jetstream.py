@@ -62,6 +62,8 @@ def stream_config(stream: Stream) -> dict[str, Any]:
     }
     if stream.keep == "latest":
         config["max_msgs_per_subject"] = 1
+    if stream.first_sequence > 1:
+        config["first_seq"] = stream.first_sequence
     if stream.max_age:
         config["max_age"] = int(stream.max_age * NANOSECONDS)
     if stream.echo:

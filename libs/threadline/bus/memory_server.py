@@ -43,7 +43,7 @@ class MemoryStream:
     def __init__(self, spec: Stream) -> None:
         self.spec = spec
         self.messages: list[Stored] = []
-        self.last_sequence = 0
+        self.last_sequence = spec.first_sequence - 1
 
     def find(self, pattern: str, after: int = 0) -> Iterator[Stored]:
         start = bisect.bisect_right(self.messages, after, key=lambda stored: stored.sequence)

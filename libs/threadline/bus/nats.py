@@ -70,6 +70,10 @@ def redact(url: str) -> str:
 
 
 class _Connection(Client):
+    def _build_message(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: Any) -> Msg:
+        # The server takes any bytes in a subject. Raising here would end the connection's reading for good.
+        return Msg(self, subject.decode(errors="replace"), reply.decode(errors="replace"), data, headers, _sid=sid)
+
     async def flush(self, timeout: int = DEFAULT_FLUSH_TIMEOUT) -> None:
         # nats-py writes its PING ahead of what it has buffered, so the first PONG proves nothing about that. A drain
         # that trusted it would stop listening before the server had stopped sending.

@@ -59,7 +59,7 @@ def objection(thread: Thread, command: Command | Notice) -> Failure | None:
 def overflow(thread: Thread) -> Failure | None:
     if len(thread.queue) < MAX_QUEUED_RUNS:
         return None
-    return Failure("busy", f"The thread already has {MAX_QUEUED_RUNS} runs queued, which is the limit.", True)
+    return Failure("busy", f"The thread already has {MAX_QUEUED_RUNS} runs queued, which is the limit.")
 
 
 def wrong_agent(owner: str, addressee: str) -> Failure:

@@ -9,11 +9,7 @@ from threadline.core.values import Failure, Record, check_depth, check_name, dig
 from threadline.errors import InvalidError
 
 
-class Strict(Record, frozen=True, forbid_unknown_fields=True):
-    """A misspelt field is refused, since ignoring it would do something other than what was asked."""
-
-
-class Start(Strict, frozen=True, tag="start"):
+class Start(Record, frozen=True, tag="start"):
     """Queue a run. `id` names it, and makes a repeat of this command harmless."""
 
     input: Any
@@ -24,10 +20,10 @@ class Start(Strict, frozen=True, tag="start"):
     @property
     def fingerprint(self) -> str:
         """Equal for equal requests, whatever the order of their keys."""
-        return digest(msgspec.to_builtins((self.input, self.user), order="sorted"))
+        return digest(msgspec.to_builtins(msgspec.json.decode(encode((self.input, self.user))), order="sorted"))
 
 
-class Answer(Strict, frozen=True, tag="answer"):
+class Answer(Record, frozen=True, tag="answer"):
     """Decide the item `waiting`."""
 
     waiting: str
@@ -41,7 +37,7 @@ class Answer(Strict, frozen=True, tag="answer"):
         return Decision(self.approve, self.text, self.resolve, self.result)
 
 
-class Cancel(Strict, frozen=True, tag="cancel"):
+class Cancel(Record, frozen=True, tag="cancel"):
     run: str
 
 

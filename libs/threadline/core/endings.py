@@ -8,12 +8,12 @@ from threadline.core.values import Failure
 
 def cancel(draft: Draft, run: RunState) -> None:
     _close_steps(draft, run, "The run was cancelled")
-    draft.add(ev.RunCancelled(run.id))
+    draft.add(ev.RunCancelled(run.id, "[This request was cancelled.]" if run.state == "running" else None))
 
 
 def fail(draft: Draft, run: RunState, error: Failure) -> None:
     _close_steps(draft, run, "The run was stopped")
-    draft.add(ev.RunFailed(run.id, error))
+    draft.add(ev.RunFailed(run.id, error, "[This request failed.]" if run.state == "running" else None))
 
 
 def _close_steps(draft: Draft, run: RunState, why: str) -> None:
@@ -21,7 +21,7 @@ def _close_steps(draft: Draft, run: RunState, why: str) -> None:
         return
     calls = draft.thread.messages[-1].calls
     for step in list(run.steps.values()):
-        if step.is_open and step.effect is not None:
+        if step.is_open:
             doubt = " It may have taken effect." if needs_ticket(step.effect) else ""
             draft.add(ev.StepFailed(run.id, step.id, Failure(CANCELLED, f"{why} before this finished.{doubt}")))
     for index, call in enumerate(calls, 1):

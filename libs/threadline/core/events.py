@@ -34,10 +34,13 @@ class RunCompleted(RunEvent, frozen=True, tag="run.completed"):
 
 class RunFailed(RunEvent, frozen=True, tag="run.failed"):
     error: Failure
+    note: str | None = None
+    """The assistant's last message in the run. Without one, the next turn would find a request open, and act on it."""
 
 
 class RunCancelled(RunEvent, frozen=True, tag="run.cancelled"):
-    pass
+    note: str | None = None
+    """As for a failed run."""
 
 
 class PromptSet(RunEvent, frozen=True, tag="prompt.set"):

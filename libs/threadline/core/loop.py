@@ -47,9 +47,9 @@ class Definition:
         return Catalogue([(own_toolbox(self.name), self.tools)])
 
 
-def advance(draft: Draft, agent: Definition) -> None:
-    """Add events until nothing more can be decided without news from outside."""
-    while (run := draft.thread.current) is not None:
+def advance(draft: Draft, agent: Definition, only: RunState | None = None) -> None:
+    """Add events until nothing more can be decided without news from outside, or until the run `only` has ended."""
+    while (run := draft.thread.current) is not None and not (only and only.has_ended):
         if run.state == "queued":
             draft.add(ev.RunStarted(run.id))
         if recovery.may_move(draft, run):

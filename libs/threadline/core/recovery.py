@@ -13,7 +13,16 @@ from typing import Any, Literal
 from threadline.core import endings
 from threadline.core import events as ev
 from threadline.core.messages import Text
-from threadline.core.steps import NOT_DONE, UNKNOWN_OUTCOME, Ask, CallTool, Decision, Reconcile, ToolOutput
+from threadline.core.steps import (
+    NOT_DONE,
+    UNKNOWN_OUTCOME,
+    Ask,
+    CallTool,
+    Decision,
+    Reconcile,
+    ToolOutput,
+    needs_ticket,
+)
 from threadline.core.thread import Draft, RunState, Step
 from threadline.core.values import Failure, as_text
 
@@ -35,16 +44,17 @@ def ask(
 
 def recover(draft: Draft, run: RunState) -> None:
     for step in list(run.steps.values()):
-        if step.state == "lost":
-            if isinstance(step.effect, CallTool) and not step.effect.idempotent:
-                _resolve(draft, run, step, step.effect)
-            elif step.attempt < MAX_ATTEMPTS:
+        if step.is_open and _is_moot(run, step):
+            draft.add(ev.StepFailed(run.id, step.id, Failure("superseded", "The tool's own report arrived.")))
+        elif step.state == "lost" and not needs_ticket(step.effect):
+            if step.attempt < MAX_ATTEMPTS:
                 draft.add(ev.StepRetried(run.id, step.id, step.attempt + 1))
             else:
                 error = Failure("lost", f"Gave up after {step.attempt} attempts. {_reason(step)}", retryable=True)
                 draft.add(ev.StepFailed(run.id, step.id, error))
-        elif step.is_open and _is_moot(run, step):
-            draft.add(ev.StepFailed(run.id, step.id, Failure("superseded", "The tool's own report arrived.")))
+    for step in list(run.steps.values()):
+        if step.state == "lost" and isinstance(step.effect, CallTool):
+            _resolve(draft, run, step, step.effect)
 
 
 def _is_moot(run: RunState, step: Step) -> bool:
@@ -60,14 +70,13 @@ def _resolve(draft: Draft, run: RunState, step: Step, call: CallTool) -> None:
     if call.reconciles:
         inquiry = run.steps.get(id := f"{step.id}/reconcile/{step.attempt}")
         if inquiry is None:
-            return draft.add(ev.StepStarted(run.id, id, Reconcile(call.toolbox, call.tool, call.arguments, step.id)))
-        if inquiry.state == "lost" and inquiry.attempt >= MAX_ATTEMPTS:
-            pass  # It is about to be failed, and nothing would bring us back here.
-        elif inquiry.is_open:
+            effect = Reconcile(call.toolbox, call.tool, call.arguments, step.id, step.attempt)
+            return draft.add(ev.StepStarted(run.id, id, effect))
+        if inquiry.is_open:
             return None
-        elif inquiry.result is not None:
+        if inquiry.result is not None:
             return draft.add(ev.StepCompleted(run.id, step.id, inquiry.result))
-        elif inquiry.error is not None and inquiry.error.code == NOT_DONE and step.attempt < MAX_ATTEMPTS:
+        if inquiry.error is not None and inquiry.error.code == NOT_DONE and step.attempt < MAX_ATTEMPTS:
             return draft.add(retry)
 
     doubt = f"It is not known whether {call.tool} took effect. {_reason(step)}"

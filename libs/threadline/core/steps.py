@@ -11,6 +11,9 @@ UNKNOWN_OUTCOME = "unknown_outcome"
 NOT_DONE = "not_done"
 """The failure code with which a `Reconcile` step says that the effect did not happen."""
 
+CANNOT_TELL = "cannot_tell"
+"""The failure code with which a `Reconcile` step leaves the question open."""
+
 
 class Kind(Record, frozen=True, tag_field="kind"):
     pass
@@ -47,12 +50,13 @@ class CallTool(Kind, frozen=True, tag="tool"):
 
 
 class Reconcile(Kind, frozen=True, tag="reconcile"):
-    """Ask a tool's `reconcile` function whether the step `of` took effect."""
+    """Ask a tool's `reconcile` function whether this attempt at the step `of` took effect."""
 
     toolbox: str
     tool: str
     arguments: dict[str, Any]
     of: str
+    attempt: int = 1
 
 
 class ListTools(Kind, frozen=True, tag="list_tools"):
@@ -96,7 +100,7 @@ class ToolList(Kind, frozen=True, tag="list_tools"):
     tools: tuple[ToolSpec, ...] | None = None
 
 
-class Decision(Kind, frozen=True, tag="ask", forbid_unknown_fields=True):
+class Decision(Kind, frozen=True, tag="ask"):
     """A person's answer: `approve` for an approval, `text` for a question, and otherwise `resolve`."""
 
     approve: bool | None = None
@@ -116,6 +120,6 @@ RESULT_OF: dict[type[Effect], type[Result]] = {
 }
 
 
-def needs_ticket(effect: Effect) -> bool:
+def needs_ticket(effect: object) -> bool:
     """Whether doing this twice could do harm."""
     return isinstance(effect, CallTool) and not effect.idempotent

@@ -24,9 +24,6 @@ from threadline.core.values import Failure, Record, as_text, digest
 REMEMBERED_REJECTIONS = 256
 CANCELLED = "cancelled"
 
-WITHDRAWN = Message("assistant", (Text("[This request was cancelled.]"),))
-"""Ends a cancelled run's part of the conversation. Else the next turn would find its request open, and act on it."""
-
 
 class Address(Record, frozen=True):
     tenant: str
@@ -126,19 +123,18 @@ class Thread(Struct, omit_defaults=True):
                 run = self._end(event.run)
                 run.state, run.output, run.stop_reason = "completed", event.output, event.stop_reason
             case ev.RunFailed():
-                run = self._end(event.run)
+                run = self._end(event.run, event.note)
                 run.state, run.error = "failed", event.error
             case ev.RunCancelled():
-                run = self._end(event.run)
-                if run.state == "running":
-                    self.messages.append(WITHDRAWN)
-                run.state = "cancelled"
+                self._end(event.run, event.note).state = "cancelled"
             case ev.CommandRejected():
                 self.rejections[event.sequence] = event.error
                 if len(self.rejections) > REMEMBERED_REJECTIONS:
                     del self.rejections[next(iter(self.rejections))]
 
-    def _end(self, id: str) -> RunState:
+    def _end(self, id: str, note: str | None = None) -> RunState:
+        if note is not None:
+            self.messages.append(Message("assistant", (Text(note),)))
         self.queue.remove(id)
         run = self.runs[id]
         run.input, run.steps = None, {}
@@ -184,7 +180,7 @@ class Thread(Struct, omit_defaults=True):
                 run.steps[event.step].due = None
 
     def _give_up(self, run: RunState, step: Step) -> None:
-        if step.state == "running" and step.effect is not None and needs_ticket(step.effect):
+        if step.state == "running" and needs_ticket(step.effect):
             self.unheard.append((run.id, step.id, step.attempt))
 
     def _complete(self, run: RunState, step: Step, result: Result) -> None:

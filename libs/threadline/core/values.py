@@ -22,8 +22,12 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 encode = msgspec.json.Encoder().encode
 
 
-class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Stored as JSON without the fields that hold their default, so a default is part of the format."""
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Stored as JSON without the fields that hold their default, so a default is part of the format.
+
+    An unknown field is refused. In a command it is a misspelling, and in a commit it is a feature of a newer version:
+    ignoring either would do something other than what was meant.
+    """
 
 
 class Failure(Record, frozen=True):

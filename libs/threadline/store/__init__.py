@@ -1,5 +1,7 @@
 """Where everything is kept on the bus."""
 
+import dataclasses
+
 from threadline.bus import Bus
 from threadline.store.blobs import Blobs
 from threadline.store.inbox import Inbox
@@ -18,15 +20,20 @@ class Store:
         self.subjects = Subjects(namespace)
         self.blobs = Blobs(bus, self.subjects)
         self.log = Log(bus, self.subjects, self.blobs)
-        self.inbox = Inbox(bus, self.subjects, self.blobs)
-        self.tickets = Tickets(bus, self.subjects)
         self.registry = Registry(bus, self.subjects)
+        self.inbox = Inbox(bus, self.subjects, self.blobs, self.registry)
+        self.tickets = Tickets(bus, self.subjects)
 
     async def declare(self) -> None:
         """Create the streams that are missing. Every service does this as it starts."""
+        subjects = self.subjects
 
         async def declare_all() -> None:
-            for stream in self.subjects.streams:
+            for stream in subjects.streams:
+                if stream.name == subjects.INBOX and await self.bus.next(subjects.LOG, subjects.every_log, 0):
+                    # If the inbox was lost, its successor must count from above every cursor in the log, or new
+                    # commands would pass for applied ones. No inbox has taken a million a second since 1970.
+                    stream = dataclasses.replace(stream, first_sequence=int(self.bus.now() * 1_000_000))
                 await self.bus.declare(stream)
 
         await persist(declare_all, patience=30)

@@ -28,6 +28,10 @@ class Fold(Struct):
         return self.head.cursor if self.head else 0
 
     @property
+    def lease(self) -> int | None:
+        return self.head.lease if self.head else None
+
+    @property
     def agent(self) -> str | None:
         return self.head.agent if self.head else None
 
@@ -48,7 +52,7 @@ class FoldCache:
 
     def __init__(self, capacity: int = CACHE_BYTES) -> None:
         self._folds: dict[Address, Fold] = {}
-        self._room = capacity
+        self._room = self._capacity = capacity
 
     def __len__(self) -> int:
         return len(self._folds)
@@ -61,6 +65,8 @@ class FoldCache:
 
     def keep(self, fold: Fold) -> None:
         self.take(fold.thread.address)
+        if fold.size > self._capacity:
+            return
         self._folds[fold.thread.address] = fold
         self._room -= max(fold.size, _SMALLEST)
         while self._room < 0:

@@ -8,17 +8,21 @@ from msgspec import structs
 
 from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES
-from threadline.core.commands import Alarm, Answer, Cancel, Command, Notice, Report, Start, parse, serialise
+from threadline.core.commands import Alarm, Command, Notice, Report, Start, parse, serialise
 from threadline.core.events import Blob
 from threadline.core.thread import Address
 from threadline.core.values import MAX_VALUE_BYTES, Failure, Record, encode
 from threadline.errors import DamagedError, InvalidError, TooLargeError
 from threadline.store.blobs import Blobs
 from threadline.store.reading import scan
+from threadline.store.registry import Registry
 from threadline.store.subjects import Subjects, route_of
 
+MAX_SUMMARIES = 1024
+MAX_SUMMARY_BYTES = 4096
 
-class Reference(Record, frozen=True, forbid_unknown_fields=True):
+
+class Reference(Record, frozen=True):
     """Stands in the inbox for a command that is too large for one message."""
 
     blob: Blob
@@ -38,10 +42,13 @@ _references = msgspec.json.Decoder(Reference)
 
 
 class Inbox:
-    def __init__(self, bus: Bus, subjects: Subjects, blobs: Blobs) -> None:
+    def __init__(self, bus: Bus, subjects: Subjects, blobs: Blobs, registry: Registry) -> None:
         self._bus = bus
         self._subjects = subjects
         self._blobs = blobs
+        self._registry = registry
+        self._large: dict[Stored, Pending] = {}
+        """Summaries of commands that are stored by reference, so that each blob is read once."""
 
     async def send(self, address: Address, agent: str, command: Command | Report) -> int:
         """Store a command and give its sequence."""
@@ -63,9 +70,8 @@ class Inbox:
         return found is not None and found.sequence == sequence
 
     async def pending(
-        self, address: Address, agent: str | None, after: int, through: int | None = None
+        self, address: Address, agent: str, after: int, through: int | None = None
     ) -> AsyncIterator[Pending]:
-        """What was sent to `agent`, or to anyone, after a sequence."""
         pattern = self._subjects.inbox(address, agent, "*")
         async for stored in scan(self._bus, self._subjects.INBOX, pattern, after, through):
             yield await self._open(stored)
@@ -76,16 +82,23 @@ class Inbox:
         return last.sequence if last else 0
 
     async def summarise(self, address: Address) -> AsyncIterator[Pending]:
-        """Clients' commands to any agent, without their inputs, so that a long inbox takes little memory."""
-        async for pending in self.pending(address, None, 0):
-            match pending.command:
-                case Start() as start:
-                    yield pending._replace(command=structs.replace(start, input=None), fingerprint=start.fingerprint)
-                case Answer() | Cancel():
-                    yield pending
+        """Clients' commands to any registered agent, without their inputs, so that a long inbox takes little memory."""
+        async for stored in scan(self._bus, self._subjects.INBOX, self._subjects.inbox(address, None, "command"), 0):
+            route = route_of(stored.subject)
+            if route.is_misspelt or not await self._registry.knows(route.agent):
+                continue
+            pending = self._large.get(stored) or await self._open(stored)
+            if isinstance(start := pending.command, Start) and pending.fingerprint is None:
+                pending = pending._replace(command=structs.replace(start, input=None), fingerprint=start.fingerprint)
+                if pending.size > len(stored.data) and len(encode(pending.command)) < MAX_SUMMARY_BYTES:
+                    self._large[stored] = pending
+                    if len(self._large) > MAX_SUMMARIES:
+                        del self._large[next(iter(self._large))]
+            if not isinstance(pending.command, Failure):
+                yield pending
 
     async def _open(self, stored: Stored) -> Pending:
-        address, agent, kind = route_of(stored.subject)
+        address, agent, kind, _ = route_of(stored.subject)
         data = stored.data
         try:
             if kind not in ("command", "internal"):

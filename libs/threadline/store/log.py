@@ -1,5 +1,6 @@
 """The log: the one place that appends a commit, and the one that reads them back."""
 
+import re
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _commits = msgspec.json.Decoder(Commit)
 _events = msgspec.json.Decoder(tuple[Event, ...])
 
@@ -43,17 +45,15 @@ _events = msgspec.json.Decoder(tuple[Event, ...])
 def decode_commit(data: bytes) -> Commit:
     """The commit as it is stored: if it has a `blob`, its events are there."""
     try:
+        commit = _commits.decode(data)
+    except _UNREADABLE as error:
         try:
-            commit = _commits.decode(data)
-            version = commit.format
-        except msgspec.ValidationError:
             version = msgspec.json.decode(data, type=_Versioned).format
-            if version <= FORMAT:
-                raise
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise DamagedError(f"A message in the log is not a commit: {error}.") from None
-    if version > FORMAT:
-        raise NewerFormatError(f"This thread is in format {version}, and this code reads up to {FORMAT}. Upgrade it.")
+        except _UNREADABLE:
+            raise DamagedError(f"A message in the log is not a commit: {error}.") from None
+        raise _newer(f"format {version}") if version > FORMAT else _unreadable(error) from None
+    if commit.format > FORMAT:
+        raise _newer(f"format {commit.format}")
     return commit
 
 
@@ -61,8 +61,19 @@ def decode_events(data: bytes) -> tuple[Event, ...]:
     """The content of a commit's blob."""
     try:
         return _events.decode(data)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise DamagedError(f"A commit's blob does not hold events: {error}.") from None
+    except _UNREADABLE as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: Exception) -> DamagedError | NewerFormatError:
+    """Later versions add fields and kinds without raising `format`, so only threads that use them are closed to us."""
+    if re.match("Object contains unknown field|Invalid (enum )?value", str(error)):
+        return _newer(str(error))
+    return DamagedError(f"A commit in the log is malformed: {error}.")
+
+
+def _newer(evidence: str) -> NewerFormatError:
+    return NewerFormatError(f"A newer version of Threadline wrote this thread ({evidence}). Upgrade this one.")
 
 
 class Log:

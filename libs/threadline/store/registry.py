@@ -10,7 +10,7 @@ from threadline.store.subjects import Subjects
 MAX_NAMES_SHOWN = 50
 
 
-class AgentInfo(Record, frozen=True):
+class AgentInfo(Record, frozen=True, forbid_unknown_fields=False):
     name: str
     description: str = ""
 

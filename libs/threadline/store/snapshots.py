@@ -23,8 +23,8 @@ _PREFACE = struct.Struct(">8sQI")
 @cache
 def _code_version() -> bytes:
     """Changes with the code that folds, so that nobody has to remember to change it."""
-    core = files("threadline.core")
-    source = b"".join((core / f"{name}.py").read_bytes() for name in ("messages", "steps", "events", "thread"))
+    modules = ("core/values", "core/messages", "core/steps", "core/events", "core/thread", "store/folds")
+    source = b"".join((files("threadline") / f"{name}.py").read_bytes() for name in modules)
     return hashlib.sha256(source).digest()[:8]
 
 

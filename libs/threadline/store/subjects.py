@@ -29,6 +29,8 @@ class Route(NamedTuple):
     address: Address
     agent: str
     kind: str
+    is_misspelt: bool
+    """Whether `token` would write one of its names otherwise."""
 
 
 class Subjects:
@@ -132,5 +134,6 @@ def address_of(subject: str) -> Address:
 
 def route_of(subject: str) -> Route:
     """What an inbox or arrival subject names."""
-    _, _, tenant, agent, thread, kind = subject.split(".")
-    return Route(Address(unquote(tenant), unquote(thread)), unquote(agent), kind)
+    _, _, *written, kind = subject.split(".")
+    tenant, agent, thread = names = [unquote(each) for each in written]
+    return Route(Address(tenant, thread), agent, kind, [token(name) for name in names] != written)

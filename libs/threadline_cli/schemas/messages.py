@@ -30,7 +30,17 @@ MESSAGES: dict[str, Any] = {
 
 
 def message_schema(name: str) -> dict[str, Any]:
-    return {"$schema": DIALECT, "title": name, **_portable(msgspec.json.schema(MESSAGES[name]))}
+    schema = msgspec.json.schema(MESSAGES[name])
+    if name in ("commit", "call", "signal"):
+        schema = _open_ended(schema)
+    return {"$schema": DIALECT, "title": name, **_portable(schema)}
+
+
+def _open_ended(node: Any) -> Any:
+    """Later versions add fields to what Threadline sends, and a reader who validates must go on working."""
+    if not isinstance(node, dict):
+        return node
+    return {key: _open_ended(value) for key, value in node.items() if (key, value) != ("additionalProperties", False)}
 
 
 def _portable(node: Any) -> Any:

@@ -62,6 +62,7 @@ create table run_records (
     ended_at timestamptz,
     started_event bigint,
     ended_event bigint,
+    note text,
     primary key (thread, tenant, run)
 );
 
@@ -157,10 +158,10 @@ from (
 
     union all
 
-    select tenant, thread, run, ended_event, 'assistant', '[{"type": "text", "text": "[This request was cancelled.]"}]',
-        null, ended_at
+    select tenant, thread, run, ended_event, 'assistant',
+        jsonb_build_array(jsonb_build_object('type', 'text', 'text', note)), null, ended_at
     from run_records
-    where state = 'cancelled' and started_event is not null
+    where note is not null
 
     union all
 
