@@ -127,7 +127,10 @@ def _describe(operation: Operation) -> Json:
 def _schemas() -> Json:
     types = (NewRun, NewAnswer, Run, waiting.WaitingPage, Health, Readiness, Problem, *get_args(Event))
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    for schema in schemas.values():
+    for name, schema in schemas.items():
+        if name not in (NewRun.__name__, NewAnswer.__name__):
+            # A reply may gain fields in a later version, and an event always has its entry's beside its own.
+            schema.pop("additionalProperties", None)
         if "description" in schema:  # Python keeps a docstring's indent before 3.13, and drops it since.
             schema["description"] = inspect.cleandoc(schema["description"])
     entry = {
