@@ -51,7 +51,7 @@ MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "startup": startup.measure,
 }
 PAGE = ROOT / "docs" / "performance.md"
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 300
 """For one measure, beyond its time under load."""
 
 

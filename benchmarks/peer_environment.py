@@ -33,7 +33,7 @@ def versions() -> str:
 
 
 def _install(folder: Path) -> None:
-    uv, venv = [sys.executable, "-m", "uv"], folder / "venv"
+    uv, venv = [sys.executable, "-m", "uv"], str(folder / "venv")
     cache.run_installer("make the peers' environment", [*uv, "venv", "--python", sys.executable, venv])
-    install = [*uv, "pip", "install", "--compile-bytecode", "--python", venv, "--requirement", PINS]
+    install = [*uv, "pip", "install", "--compile-bytecode", "--python", venv, "--requirement", str(PINS)]
     cache.run_installer("install the peers", install)

@@ -1,10 +1,11 @@
 """Threadline as `threadline dev` runs it, on fresh data, with the model and a client."""
 
 import asyncio
+import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +21,10 @@ from threadline.client import Client
 from threadline.core.runs import Run
 from threadline.store import Store
 from threadline_cli.stack.environment import SERVICES
-from threadline_cli.stack.supervisor import LocalStack
+from threadline_cli.stack.supervisor import LocalStack, print_line
 
 POLL_SECONDS = 0.01
+LOG_LINES = 10
 PROGRAM_SETTINGS = ("CACHE_DIR", "NATS_SERVER", "NATS_RELEASES", "POSTGRES_BIN")
 
 
@@ -90,7 +92,19 @@ def install_app(folder: Path, model: Model) -> dict[str, str]:
         "BENCHMARK_PROVIDER_URL": model.url,
         "PYTHONPATH": str(ROOT),
         "THREADLINE_LOG_LEVEL": "warning",
+        "THREADLINE_DRAIN_SECONDS": "1",  # Work is left over only when a measure has failed.
     }
+
+
+def _first_lines() -> Callable[[str, str], None]:
+    """An overloaded stack logs a line for every run, which would bury the report."""
+    seen = itertools.count()
+
+    def show(source: str, line: str) -> None:
+        if (count := next(seen)) <= LOG_LINES:
+            print_line(source, line if count < LOG_LINES else "The rest of this stack's log is left out.")
+
+    return show
 
 
 @asynccontextmanager
@@ -99,7 +113,7 @@ async def running_in(folder: Path, without: Collection[str] = ()) -> AsyncIterat
     services = [name for name in SERVICES if name not in without]
     with running_model() as model:
         env = install_app(folder, model)
-        with LocalStack(folder, replicas=dict.fromkeys(without, 0), env=env) as stack:
+        with LocalStack(folder, replicas=dict.fromkeys(without, 0), env=env, log=_first_lines()) as stack:
             async with threadline.connect(stack.nats_url, namespace=stack.namespace) as client:
                 rig = Rig(stack, model, client, [*services, "nats", "postgres"])
                 began_with = rig.processes()

@@ -15,6 +15,7 @@ from benchmarks.task import Task, require
 from threadline.core.commands import Start
 from threadline.core.thread import Address
 from threadline.store import Store
+from threadline.store.registry import AgentInfo
 from threadline.store.subjects import DEFAULT_TENANT
 from threadline_cli.stack.servers import NatsServer
 
@@ -31,10 +32,12 @@ async def measure(plan: Plan, report: Report) -> None:
         async def send(address: Address) -> None:
             sequences[address] = await store.inbox.send(address, AGENT, Start(Task().prompt, "run"))
 
-        async def pending(agent: str | None, address: Address) -> bool:
-            # An owner knows how far to read, from its delivery. A client knows neither that nor the agent.
-            found = store.inbox.pending(address, agent, 0, sequences[address] if agent else None)
+        async def pending(address: Address) -> bool:
+            found = store.inbox.pending(address, AGENT, 0, sequences[address])  # An owner's delivery says how far.
             return [command.sequence async for command in found] == [sequences[address]]
+
+        async def summarise(address: Address) -> bool:
+            return [command.sequence async for command in store.inbox.summarise(address)] == [sequences[address]]
 
         async def newest(agent: str | None, address: Address) -> bool:
             return await store.inbox.newest(address, agent) == sequences[address]
@@ -48,8 +51,8 @@ async def measure(plan: Plan, report: Report) -> None:
 
         await for_each(addresses, send, plan.in_flight)
         reads: dict[str, Callable[[Address], Awaitable[bool]]] = {
-            "`pending` as an owner": partial(pending, AGENT),
-            "`pending` for any agent": partial(pending, None),
+            "`pending` as an owner": pending,
+            "`summarise` as a client": summarise,
             "`newest` as an owner": partial(newest, AGENT),
             "`newest` for any agent": partial(newest, None),
             "`newest` of an empty inbox": newest_of_none,
@@ -66,6 +69,7 @@ async def _store_with_no_workers() -> AsyncIterator[Store]:
     with scratch_folder() as folder, NatsServer(folder) as nats:
         async with threadline.connect(nats.url) as client:
             await client.store.declare()
+            await client.store.registry.register(AgentInfo(AGENT))
             yield client.store
 
 

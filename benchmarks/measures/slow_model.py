@@ -8,9 +8,11 @@ from benchmarks.plan import Plan
 from benchmarks.report import Report, Target
 from benchmarks.rig import running, scalar
 from benchmarks.scoring import MODEL_CALLS
-from benchmarks.task import Task
+from benchmarks.task import Task, require
+from threadline.core.runs import Run
 from threadline_cli.stack.environment import SERVICES
 
+PATIENCE_SECONDS = 90
 OVERLAPPING = """
     select count(*) from run_records
     where state = 'completed' and started_at < (select min(ended_at) from run_records)
@@ -21,7 +23,7 @@ async def measure(plan: Plan, report: Report) -> None:
     runs = plan.slow_runs
     async with running() as rig, await rig.database() as database:
         began = time.monotonic()
-        await asyncio.gather(*(rig.carry_out(Task(delay=plan.slow_seconds)) for _ in range(runs)))
+        await _finish([asyncio.create_task(rig.carry_out(Task(delay=plan.slow_seconds))) for _ in range(runs)])
         await rig.projected(database)
         took = time.monotonic() - began
         overlapping, tally = await scalar(database, OVERLAPPING), rig.model.tally()
@@ -34,3 +36,15 @@ async def measure(plan: Plan, report: Report) -> None:
     report.add(f"{about}: model calls repeated", "", [tally.requests - runs * MODEL_CALLS])
     for name, peak in peaks.items():
         report.add(f"{about}: peak memory of {name}", "MB", [peak], Target("under", 500) if name in SERVICES else None)
+
+
+async def _finish(runs: list[asyncio.Task[Run]]) -> None:
+    try:
+        _, unfinished = await asyncio.wait(runs, timeout=PATIENCE_SECONDS)
+    finally:
+        for run in runs:
+            run.cancel()
+        outcomes = await asyncio.gather(*runs, return_exceptions=True)
+    errors = [outcome for outcome in outcomes if isinstance(outcome, Exception)]
+    summary = f"Of {len(runs):,} runs, {len(unfinished):,} had not ended in {PATIENCE_SECONDS} s"
+    require(not unfinished and not errors, f"{summary} and {len(errors):,} failed. {errors[0] if errors else ''}")
