@@ -4,6 +4,7 @@ owner                                executor
 Call, to a queue group          ->   subscribes to the attempt's holder subject, takes the ticket, works
 Probe, each second              ->   Working, or the Report again. Later replies go where the probe came from.
                                 <-   Report
+Probe with no reply subject     ->   keeps waiting: the owner has the Report, and its commit is slow
 Confirm, once it is committed   ->   forgets the attempt. With no Confirm, it puts the Report in the inbox.
 Abandon                         ->   stops working
 

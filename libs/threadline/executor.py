@@ -9,7 +9,7 @@ import msgspec
 import structlog
 
 from threadline.bus import Packet, Subscription
-from threadline.calls import Abandon, Call, Confirm, Probe, Signal, Working
+from threadline.calls import Call, Confirm, Probe, Signal, Working
 from threadline.core.commands import Report
 from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, Reconcile, Result, needs_ticket
 from threadline.core.values import MAX_VALUE_BYTES, Failure, encode
@@ -18,10 +18,10 @@ from threadline.tasks import Tasks, persist
 
 log = structlog.get_logger()
 
-CONFIRM_SECONDS = 2.0
-"""How long a result waits for its owner before it is put in the thread's inbox."""
+CONFIRM_SECONDS = 3.0
+"""How long a result waits for a word from its owner before it is put in the thread's inbox."""
 
-RELEASE_PROBES, RELEASE_PAUSE = 12, 0.25
+RELEASE_PROBES, RELEASE_PAUSE = 16, 0.25
 """How long an inquiry waits for the attempt in question to be let go. It covers `CONFIRM_SECONDS`."""
 
 MAX_BACKLOG = 10_000
@@ -113,6 +113,7 @@ class _Attempt:
         self._key = key
         self._owner = owner
         self._report: bytes | None = None
+        self._is_expected = False
         self.is_abandoned = False
         self.straggler: Straggler | None = None
         self._confirmed: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
@@ -121,11 +122,24 @@ class _Attempt:
         signal = _signals.decode(packet.data)
         if isinstance(signal, Confirm):
             self._decide(confirmed=True)
-        elif not isinstance(signal, Abandon):
-            await self.answer(packet.reply)
+        elif isinstance(signal, Probe):
+            if packet.reply:
+                await self.answer(packet.reply)
+            else:
+                self._is_expected = True
         elif self._report is None and not self.is_abandoned:
             self.is_abandoned = True
             self.task.cancel()
+
+    def _wait_for_owner(self) -> None:
+        self._is_expected = False
+        self._timer = asyncio.get_running_loop().call_later(CONFIRM_SECONDS, self._lose_patience)
+
+    def _lose_patience(self) -> None:
+        if self._is_expected:
+            self._wait_for_owner()
+        else:
+            self._decide(confirmed=False)
 
     def _decide(self, confirmed: bool) -> None:
         if not self._confirmed.done():
@@ -173,9 +187,9 @@ class _Attempt:
     async def deliver(self, outcome: Result | Failure) -> None:
         report, self._report = _report(self._call, outcome)
         await self.answer(self._owner)
-        timer = asyncio.get_running_loop().call_later(CONFIRM_SECONDS, self._decide, False)
+        self._wait_for_owner()
         confirmed = await self._confirmed
-        timer.cancel()
+        self._timer.cancel()
         if not confirmed:
             await _deposit(self._store, self._call, report)
 

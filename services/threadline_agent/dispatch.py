@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from threadline.calls import Abandon, Confirm
+from threadline.calls import Abandon, Confirm, Probe
 from threadline.core import events as ev
 from threadline.core.commands import Report
 from threadline.core.steps import Ask
@@ -18,6 +18,7 @@ Attempt = tuple[str, str, int]
 """A run, a step and the number of the attempt."""
 
 _CONFIRM = encode(Confirm())
+_PROBE = encode(Probe())
 _ABANDON = encode(Abandon())
 
 
@@ -58,7 +59,7 @@ class Dispatch:
         return list(self._doubters)
 
     def begin(self, thread: Thread) -> None:
-        self._were_running, self._reported = list(_running(thread)), []
+        self._were_running = list(_running(thread))
 
     def take_news(self, thread: Thread) -> Iterator[News]:
         news, self._news = self._news, []
@@ -80,10 +81,11 @@ class Dispatch:
         thread = draft.thread
         running, movable = _running(thread), _movable(thread)
         for attempt in self._reported:
-            await self._signal(attempt, _CONFIRM)
+            await self._store.bus.publish_at_leisure(self._holder(attempt), _CONFIRM)
         for attempt in self._were_running:
             if attempt not in running and attempt not in self._reported and attempt not in self._lost(draft):
-                await self._signal(attempt, _ABANDON)
+                await self._store.bus.publish(self._holder(attempt), _ABANDON)
+        self._reported = []
         for attempt in [attempt for attempt in self._couriers if attempt not in movable]:
             self._couriers.pop(attempt).cancel()
         for doubter in satisfied:
@@ -117,6 +119,12 @@ class Dispatch:
         self._wake()
         await doubter
 
-    async def _signal(self, attempt: Attempt, signal: bytes) -> None:
+    async def reassure(self) -> None:
+        """Tell executors whose reports await a commit to keep waiting. A deposit would only add to the load."""
+        unheard = [attempt for attempt, news in self._news if isinstance(news, Report)]
+        for attempt in self._reported + unheard:
+            await self._store.bus.publish(self._holder(attempt), _PROBE)
+
+    def _holder(self, attempt: Attempt) -> str:
         run, step, number = attempt
-        await self._store.bus.publish(self._store.subjects.holder(self._address.key(run, step), number), signal)
+        return self._store.subjects.holder(self._address.key(run, step), number)

@@ -5,11 +5,16 @@ from contextlib import nullcontext, suppress
 from functools import partial
 
 from threadline.bus import Delivery
+from threadline.bus.base import MAX_MESSAGE_BYTES
 from threadline.core import admission, loop, recovery
 from threadline.core.commands import Alarm, Report
+from threadline.core.events import RunCancelled, RunCompleted, RunFailed, StepStarted
 from threadline.core.loop import Definition
 from threadline.core.ownership import MAX_CLAIMS, Verdict, judge
+from threadline.core.runs import Outcome, view
+from threadline.core.steps import Ask
 from threadline.core.thread import Address, Draft
+from threadline.core.values import encode
 from threadline.errors import UnavailableError
 from threadline.store import Store
 from threadline.store.folds import Fold
@@ -107,6 +112,7 @@ class Owner:
         if self._is_done:
             return
         await self._delivery.keep()
+        await self._dispatch.reassure()
         if asyncio.get_running_loop().time() - self._polled_at > POLL_SECONDS:
             self._must_poll = True
             self._has_news.set()
@@ -186,6 +192,7 @@ class Owner:
         if draft.events or cursor != fold.cursor or fold.lease != self._message or not holds_lease:
             await self._commit(draft, cursor, self._message if holds_lease else None)
 
+        await self._announce(draft)
         await dispatch.follow(draft, () if has_more else doubters)
         for alarm in alarms:
             await persist(partial(self._store.inbox.send_when_due, self._address, self._agent.name, alarm))
@@ -217,6 +224,17 @@ class Owner:
             return commands
 
         return await persist(read)
+
+    async def _announce(self, draft: Draft) -> None:
+        """Spare callers who want only a run's outcome from reading every commit."""
+        for event in draft.events:
+            if isinstance(event, RunCompleted | RunFailed | RunCancelled) or (
+                isinstance(event, StepStarted) and isinstance(event.effect, Ask)
+            ):
+                run = draft.thread.runs[event.run]
+                data = encode(Outcome(view(draft.thread, self._agent.name, run), run.fingerprint))
+                subject = self._store.subjects.feed(self._address, "outcome")
+                await self._store.bus.publish(subject, data if len(data) <= MAX_MESSAGE_BYTES else b"")
 
     def _alarms(self) -> list[Alarm]:
         run = self._fold.thread.current

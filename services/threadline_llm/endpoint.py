@@ -5,6 +5,7 @@ request, which costs more than all the rest of a model call.
 """
 
 import asyncio
+import ssl
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from typing import cast
@@ -20,17 +21,17 @@ from threadline.errors import SetupError
 from threadline_llm import errors, retries
 from threadline_llm.errors import ProviderError
 from threadline_llm.retries import Patience
+from threadline_llm.transport import IDLE_SECONDS, DirectTransport
 from threadline_llm.wire import Piece, Reader
 
 MAX_RESPONSE_BYTES = 128 * 1024 * 1024
 """A stream spends up to 500 bytes on each token."""
 
 MAX_ERROR_BYTES = 64 * 1024
-IDLE_CONNECTION_SECONDS = 60.0
 
 Show = Callable[[Piece], Awaitable[None]]
 
-# The transport turns only some of aiohttp's errors into httpx's.
+# The transport for proxies turns only some of aiohttp's errors into httpx's.
 _NETWORK_ERRORS = (httpx.TransportError, aiohttp.ClientError, HttpProcessingError, OSError)
 
 _HEADERS = {
@@ -48,9 +49,13 @@ class Endpoint:
         self._headers.update(headers)
         self._patience = patience
         self._extensions = {"timeout": {"connect": patience.connect}}
-        # The executor's slots bound the connections.
-        limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_CONNECTION_SECONDS)
-        self._transport = AiohttpTransport(limits=limits, proxy=_proxy_for(url))
+        self._transport: httpx.AsyncBaseTransport
+        if proxy := _proxy_for(url):
+            # The executor's slots bound the connections.
+            limits = httpx.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+            self._transport = AiohttpTransport(limits=limits, proxy=proxy)
+        else:
+            self._transport = DirectTransport(url, patience.connect)
 
     async def close(self) -> None:
         await self._transport.aclose()
@@ -101,9 +106,9 @@ class Endpoint:
         if stalled:
             return ProviderError("provider_timeout", f"sent nothing for {self._patience.stall:g} s", retryable=True)
         said = str(error) or type(error).__name__
-        if isinstance(error.__cause__, aiohttp.ClientSSLError):
+        if isinstance(error.__cause__, aiohttp.ClientSSLError | ssl.SSLError):
             return ProviderError("provider_unavailable", "failed the TLS handshake", said, retryable=False)
-        if isinstance(error.__cause__, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
             return ProviderError("provider_unavailable", "could not be reached", said, retryable=True)
         return ProviderError("provider_unavailable", "broke the connection", said, retryable=True)
 

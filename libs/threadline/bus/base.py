@@ -180,9 +180,13 @@ class Bus(ABC):
     @abstractmethod
     async def publish(self, subject: str, data: bytes, reply: str = "") -> None: ...
 
+    async def publish_at_leisure(self, subject: str, data: bytes) -> None:
+        """Publish a small packet within a moment, in no order with others, if that is cheaper."""
+        await self.publish(subject, data)
+
     @abstractmethod
     async def subscribe(self, subject: str, handler: Handler, queue: str = "") -> Subscription:
-        """`handler` gets one packet at a time, so it must not wait for long. One member of a `queue` gets each."""
+        """`handler` may publish, but must wait for nothing. One member of a `queue` gets each packet."""
 
     @abstractmethod
     async def declare(self, stream: Stream) -> None:

@@ -1,6 +1,6 @@
 """The bus on a NATS server.
 
-nats-py supplies the connection. JetStream's API is spoken directly, since nats-py has no batched read, and its request
+JetStream's API is spoken directly, since nats-py has no batched read, and its request
 helper costs several times a mailbox on a path that every step takes.
 """
 
@@ -17,8 +17,6 @@ from urllib.parse import urlsplit
 import msgspec
 import nats.errors
 import structlog
-from nats.aio.client import DEFAULT_FLUSH_TIMEOUT, Client
-from nats.aio.msg import Msg
 
 from threadline.bus.base import (
     API_TIMEOUT,
@@ -27,12 +25,12 @@ from threadline.bus.base import (
     Consumer,
     DeliveryHandler,
     Handler,
-    Packet,
     Stored,
     Stream,
     Subscription,
     WrongSequenceError,
 )
+from threadline.bus.connection import Connection
 from threadline.bus.jetstream import (
     EXPECT_HEADER,
     SCHEDULE_HEADER,
@@ -49,6 +47,9 @@ from threadline.errors import SetupError, StoreFullError, UnavailableError
 from threadline.tasks import Tasks
 
 log = structlog.get_logger()
+
+MAX_REQUESTS = 256
+"""Stream operations under way at once. More wait here, where they cannot time out, be repeated and swamp the server."""
 
 MAX_READ_BYTES = 8 * 1024 * 1024
 OLDEST_SERVER = (2, 14)
@@ -69,26 +70,15 @@ def redact(url: str) -> str:
     )
 
 
-class _Connection(Client):
-    def _build_message(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: Any) -> Msg:
-        # The server takes any bytes in a subject. Raising here would end the connection's reading for good.
-        return Msg(self, subject.decode(errors="replace"), reply.decode(errors="replace"), data, headers, _sid=sid)
-
-    async def flush(self, timeout: int = DEFAULT_FLUSH_TIMEOUT) -> None:
-        # nats-py writes its PING ahead of what it has buffered, so the first PONG proves nothing about that. A drain
-        # that trusted it would stop listening before the server had stopped sending.
-        await super().flush(timeout)
-        await super().flush(timeout)
-
-
 class NatsBus(Bus):
     def __init__(self) -> None:
         super().__init__()
-        self._nats = _Connection()
         self._origin = os.urandom(8).hex()
         self._counter = itertools.count()
         self._tasks = Tasks()
         self._parcels = Parcels(self, self._tasks)
+        self._nats = Connection(self._mailboxes, self._parcels)
+        self._turns = asyncio.Semaphore(MAX_REQUESTS)
         self._last_error: Exception | None = None
         self._watched: set[str] = set()
 
@@ -134,41 +124,27 @@ class NatsBus(Bus):
 
     async def close(self) -> None:
         await self._tasks.cancel()
+        self._nats.write_everything()
         with suppress(nats.errors.Error, OSError, RuntimeError):
             await self._nats.close()
 
     async def publish(self, subject: str, data: bytes, reply: str = "") -> None:
         if len(data) > MAX_MESSAGE_BYTES:
-            await self._send(subject, b"", reply, {PARCEL_HEADER: await self._parcels.offer(data)})
+            self._nats.send(subject, b"", reply, {PARCEL_HEADER: await self._parcels.offer(data)})
         else:
-            await self._send(subject, data, reply)
+            self._nats.send(subject, data, reply)
 
-    async def _send(self, subject: str, data: bytes, reply: str, headers: dict[str, str] | None = None) -> None:
-        try:  # noqa: SIM105 (every message passes here, and `suppress` is slower)
-            await self._nats.publish(subject, data, reply, headers)
-        except (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
-            pass  # Any packet may be lost. Whoever waits for a reply will time out.
+    async def publish_at_leisure(self, subject: str, data: bytes) -> None:
+        self._nats.send_at_leisure(subject, data)
 
     async def subscribe(self, subject: str, handler: Handler, queue: str = "") -> Subscription:
-        async def receive(message: Msg) -> None:
-            headers = message.headers
-            if not headers:
-                await handler(Packet(message.subject, message.data, message.reply))
-            elif "Nats-Sequence" in headers:
-                # An echo keeps its own subject. A direct read arrives at a mailbox, and names the stored one.
-                origin = headers.get("Nats-Subject", "")
-                await handler(Packet(message.subject, message.data, origin, int(headers["Nats-Sequence"])))
-            elif PARCEL_HEADER in headers:
-                self._parcels.collect(headers[PARCEL_HEADER], Packet(message.subject, b"", message.reply), handler)
-            else:
-                await handler(Packet(message.subject, message.data, message.reply, 0, headers.get("Status") == "503"))
-
-        return _Subscription(await self._nats.subscribe(subject, queue, receive))
+        return self._nats.listen(subject, queue, handler)
 
     async def _api(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> Reply:
-        with self.mailbox() as mailbox:
-            await self._send(subject, data, mailbox.subject, headers)
-            packet = await mailbox.get(API_TIMEOUT)
+        async with self._turns:
+            with self.mailbox() as mailbox:
+                self._nats.send(subject, data, mailbox.subject, headers)
+                packet = await mailbox.get(API_TIMEOUT)
         if packet is None:
             raise UnavailableError(f"NATS did not answer within {API_TIMEOUT:g} s.")
         if packet.nobody:
@@ -220,7 +196,7 @@ class NatsBus(Bus):
         request = {"seq": after + 1, "next_by_subj": pattern, "batch": limit, "max_bytes": MAX_READ_BYTES}
         found: list[Stored] = []
         with self.mailbox() as mailbox:
-            await self._send(f"$JS.API.DIRECT.GET.{stream}", msgspec.json.encode(request), mailbox.subject)
+            self._nats.send(f"$JS.API.DIRECT.GET.{stream}", msgspec.json.encode(request), mailbox.subject)
             while (packet := await mailbox.get(API_TIMEOUT)) and packet.sequence:
                 found.append(Stored(packet.reply, packet.sequence, packet.data))
         if not found and (packet is None or packet.nobody):
@@ -238,21 +214,6 @@ class NatsBus(Bus):
         consumer = PullConsumer(self, self._nats, self._tasks, f"{stream}.{name}", handler, slots)
         await consumer.start()
         return consumer
-
-
-class _Subscription:
-    def __init__(self, subscription: Any) -> None:
-        self._subscription = subscription
-
-    async def unsubscribe(self) -> None:
-        try:  # noqa: SIM105 (once per step)
-            await self._subscription.unsubscribe()
-        except nats.errors.Error:
-            pass
-
-    async def drain(self) -> None:
-        with suppress(nats.errors.Error, TimeoutError):
-            await asyncio.wait_for(self._subscription.drain(), API_TIMEOUT)
 
 
 def _explain(reply: Reply) -> Exception:

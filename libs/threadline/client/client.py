@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import structs
 
 from threadline.calls import Delta
-from threadline.client.feed import Feed
+from threadline.client.feed import Committed, Detail, Feed
 from threadline.client.room import Room
 from threadline.client.watch import Watch, refuse
 from threadline.core import admission
@@ -57,7 +57,7 @@ class Client:
         wait: float | None = None,
     ) -> Run:
         """Start a run, on a new thread by default. A repeat with the same `id` gives the same run."""
-        watch, start = await self._prepare(agent, input, thread, id, user, metadata, deltas=False)
+        watch, start = await self._prepare(agent, input, thread, id, user, metadata, "outcome")
         async with watch:
             await watch.start(agent, start, self._room)
             return await self._outcome(watch, wait, start)
@@ -73,7 +73,7 @@ class Client:
         metadata: Mapping[str, Any] | None = None,
     ) -> AsyncGenerator[Update, None]:
         """Start a run as `run` does, and follow it as `watch` does."""
-        watch, start = await self._prepare(agent, input, thread, id, user, metadata, deltas=True)
+        watch, start = await self._prepare(agent, input, thread, id, user, metadata, "*")
         async with watch:
             await watch.start(agent, start, self._room)
             async for update in self._updates(watch):
@@ -84,7 +84,7 @@ class Client:
 
         Events come from now on, or from after the event `after`. The last item is always the `Run`.
         """
-        async with Watch(self.store, self._address(thread), deltas=True) as watch:
+        async with Watch(self.store, self._address(thread), detail="*") as watch:
             watch.find(id)
             if after is not None and after < watch.fold.thread.position:
                 async for commit, _ in self.store.log.read(watch.address, 0, watch.fold.sequence):
@@ -137,14 +137,14 @@ class Client:
         address = self._address(thread)
         # As in `Watch`, the inbox is read before the log.
         is_awaited = follow or await self.store.inbox.newest(address, None) > 0
-        async with Feed(self.store, address, deltas=deltas) as feed:
+        async with Feed(self.store, address, "*" if deltas else "commit") as feed:
             feed.number, feed.sequence = await self.store.log.seek(address, after)
             items = feed.catch_up()
             while True:
                 async for item in items:
                     if isinstance(item, Delta):
                         yield item
-                    else:
+                    elif isinstance(item, Committed):
                         for entry in entries(item.commit):
                             if entry.id > after:
                                 yield entry
@@ -166,8 +166,7 @@ class Client:
         id: str | None,
         user: str | None,
         metadata: Mapping[str, Any] | None,
-        *,
-        deltas: bool,
+        detail: Detail,
     ) -> tuple[Watch, Start]:
         check_name("agent name", agent)
         start = Start(input, f"run-{self.store.bus.unique()}" if id is None else id, user, dict(metadata or {}))
@@ -177,7 +176,7 @@ class Client:
         if not await self.store.registry.knows(agent):
             raise NotFoundError(await self.store.registry.explain_unknown(agent))
         address = self._address(f"thread-{digest(start.id)[:20]}" if thread is None else thread)
-        return Watch(self.store, address, is_new=is_new, deltas=deltas), start
+        return Watch(self.store, address, is_new=is_new, detail=detail), start
 
     async def _apply(self, watch: Watch, command: Command) -> None:
         await watch.send(command)
@@ -192,6 +191,9 @@ class Client:
         deadline = math.inf if wait is None else loop.time() + wait
         while not watch.is_settled and (left := deadline - loop.time()) > 0:
             async for _ in watch.next(left):
+                pass
+        if wait and not watch.is_settled:
+            async for _ in watch.next(0):  # The wait may have ended on news of another run.
                 pass
         if sent is not None:
             await watch.recheck(sent)

@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 
 from threadline.bus import Mailbox, Packet
 from threadline.calls import Delta
 from threadline.core.events import Commit
+from threadline.core.runs import Outcome
 from threadline.core.thread import Address
 from threadline.errors import UnavailableError
 from threadline.store import Store
@@ -20,7 +21,10 @@ POLL_SECONDS = 2.0
 MAX_UNREAD_BYTES = 1024 * 1024
 """What a slow reader may have waiting. Beyond it, deltas are dropped, and commits are read from the log later."""
 
+Detail = Literal["outcome", "commit", "*"]
+
 _deltas = msgspec.json.Decoder(Delta)
+_outcomes = msgspec.json.Decoder(Outcome)
 
 
 class Committed(NamedTuple):
@@ -30,10 +34,13 @@ class Committed(NamedTuple):
 
 
 class Feed:
-    def __init__(self, store: Store, address: Address, *, deltas: bool = False) -> None:
+    """`Detail` says what wakes it. At `outcome`, it reads the log only when asked to, or when all is quiet."""
+
+    def __init__(self, store: Store, address: Address, detail: Detail = "commit") -> None:
         self._store = store
         self._address = address
-        self._subject = store.subjects.feed(address, "*" if deltas else "commit")
+        self._subject = store.subjects.feed(address, detail)
+        self._detail = detail
         self._unread = Mailbox(self._subject, {})
         self._unread_bytes = 0
         self.number = 0
@@ -52,13 +59,16 @@ class Feed:
             self._unread_bytes += len(packet.data)
             self._unread.put(packet)
 
-    async def next(self, timeout: float = POLL_SECONDS) -> AsyncIterator[Committed | Delta]:
+    async def next(self, timeout: float = POLL_SECONDS) -> AsyncIterator[Committed | Delta | Outcome]:
         """Whatever comes next, which may be nothing. An outage only delays it."""
         packet = await self._unread.get(min(timeout, POLL_SECONDS))
-        if packet is not None:
+        if packet is not None and packet.data:
             self._unread_bytes -= len(packet.data)
             if not packet.sequence:
-                yield _deltas.decode(packet.data)
+                if self._detail == "outcome":
+                    yield _outcomes.decode(packet.data)
+                elif packet.subject.endswith(".delta"):
+                    yield _deltas.decode(packet.data)
                 return
             if packet.sequence <= self.sequence:
                 return
@@ -66,6 +76,10 @@ class Feed:
             if commit.number == self.number + 1 and commit.blob is None:
                 yield self._reach(commit, packet.sequence, len(packet.data))
                 return
+        async for committed in self.catch_up_if_possible():
+            yield committed
+
+    async def catch_up_if_possible(self) -> AsyncIterator[Committed]:
         if self._store.bus.is_connected:
             with suppress(UnavailableError):
                 async for committed in self.catch_up():

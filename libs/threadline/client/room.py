@@ -20,8 +20,8 @@ class Room:
         """The log has to be asked, since the inbox goes on taking commands when only the log is full."""
         now = asyncio.get_running_loop().time()
         if now - self._asked_at > FRESH_SECONDS:
+            self._asked_at = now  # First, so that a burst of runs asks once.
             self._is_left = await self._store.bus.has_room(self._store.subjects.LOG)
-            self._asked_at = now
         return self._is_left
 
     async def require(self) -> None:

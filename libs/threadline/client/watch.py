@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from typing import NoReturn, Self
 
 from threadline.calls import Delta
-from threadline.client.feed import Feed
+from threadline.client.feed import Detail, Feed
 from threadline.client.room import Room
 from threadline.core import admission
 from threadline.core.commands import Answer, Command, Start
 from threadline.core.events import Commit
-from threadline.core.runs import Run, view
+from threadline.core.runs import Outcome, Run, view
 from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure, check_name
 from threadline.errors import BusyError, ConflictError, InvalidError, NotFoundError
@@ -30,15 +30,16 @@ class Watch:
     agent: str
     run_id: str
 
-    def __init__(self, store: Store, address: Address, *, is_new: bool = False, deltas: bool = False) -> None:
+    def __init__(self, store: Store, address: Address, *, is_new: bool = False, detail: Detail = "commit") -> None:
         check_name("thread id", address.thread)
         self._store = store
         self._is_new = is_new
-        self._feed = Feed(store, address, deltas=deltas)
+        self._feed = Feed(store, address, detail)
         self._pending: list[Pending] = []
         self._start: Start | None = None
         self._sent: int | None = None
         self._awaited = 0
+        self._ended: Run | None = None
         self.address = address
         self.fold = Fold(Thread(address))
 
@@ -106,7 +107,7 @@ class Watch:
 
     async def recheck(self, command: Command) -> None:
         """Before leaving a command unapplied, see whether one sent at the same moment is ahead of it."""
-        if not self._is_new and not self.is_applied:
+        if not self._is_new and not self._ended and not self.is_applied:
             await self._read_inbox()
             async for committed in self._feed.catch_up():
                 self.fold.apply(*committed)
@@ -139,9 +140,22 @@ class Watch:
         async for item in self._feed.next(timeout):
             if isinstance(item, Delta):
                 yield item
+            elif isinstance(item, Outcome):
+                await self._hear(item)
             else:
                 self.fold.apply(*item)
                 yield item.commit
+
+    async def _hear(self, outcome: Outcome) -> None:
+        """An end is final, so it can be believed. Anything else may be out of date, so the log is asked."""
+        run = outcome.run
+        if run.id != self.run_id:
+            return
+        if run.has_ended and run.agent == self.agent and self._start and self._start.fingerprint == outcome.fingerprint:
+            self._ended = run
+        else:
+            async for committed in self._feed.catch_up_if_possible():
+                self.fold.apply(*committed)
 
     @property
     def is_applied(self) -> bool:
@@ -156,6 +170,8 @@ class Watch:
     @property
     def is_settled(self) -> bool:
         """Whether the run has ended or needs a person."""
+        if self._ended:
+            return True
         is_applied = self.is_applied
         run = self.fold.thread.runs.get(self.run_id)
         if run is None:
@@ -166,6 +182,8 @@ class Watch:
 
     @property
     def run(self) -> Run:
+        if self._ended:
+            return self._ended
         if state := self.fold.thread.runs.get(self.run_id):
             return view(self.fold.thread, self.agent, state)
         start = self._start or Start(None)

@@ -50,6 +50,13 @@ class Run(Struct, frozen=True):
         return self.status in ("completed", "failed", "cancelled")
 
 
+class Outcome(Struct, frozen=True):
+    """A run that has just ended or begun to wait for a person. It may be lost: the log is the truth."""
+
+    run: Run
+    fingerprint: str
+
+
 def waiting_item(thread: str, run: str, ask: Ask, since: float) -> Waiting:
     return Waiting(ask.id, ask.reason, thread, run, ask.text, ask.tool, ask.arguments, since)
 

@@ -75,7 +75,7 @@ class Subjects:
     def log(self, address: Address) -> str:
         return self._of("log", address)
 
-    def feed(self, address: Address, kind: Literal["commit", "delta", "*"] = "commit") -> str:
+    def feed(self, address: Address, kind: Literal["commit", "delta", "outcome", "*"] = "commit") -> str:
         return f"{self._of('feed', address)}.{kind}"
 
     def deltas(self, address: Address) -> str:

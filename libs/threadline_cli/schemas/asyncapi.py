@@ -54,6 +54,7 @@ def channels() -> dict[str, Channel]:
             "Each commit as it is stored. On a gap in `number`, read what was missed from the log.",
         ),
         "deltas": Channel(subjects.deltas(thread), "send", ("delta",), "A model's reply as it is written. Not stored."),
+        "outcomes": Channel(subjects.feed(thread, "outcome"), "send", ("outcome",), "A run that ends or waits."),
         "model_calls": Channel(
             subjects.model_calls, "receive", ("call",), "For the llm service's queue group.", ("working", "report")
         ),

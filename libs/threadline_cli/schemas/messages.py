@@ -8,6 +8,7 @@ import msgspec
 from threadline.calls import Call, Delta, Signal, Working
 from threadline.core.commands import Command, Notice, Report
 from threadline.core.events import Commit
+from threadline.core.runs import Outcome
 from threadline.presence import Replica
 from threadline.store.inbox import Reference
 from threadline.store.registry import AgentInfo
@@ -20,6 +21,7 @@ MESSAGES: dict[str, Any] = {
     "reference": Reference,
     "commit": Commit,
     "delta": Delta,
+    "outcome": Outcome,
     "call": Call,
     "signal": Signal,
     "working": Working,
