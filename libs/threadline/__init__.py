@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from threadline.agents import Agent, App, RunContext
+    from threadline.agents import Agent, App, RunContext, Toolbox
     from threadline.calls import Delta
     from threadline.client import BlockingClient, Client, connect
     from threadline.core.events import Entry
+    from threadline.core.messages import Media, Message, Text
     from threadline.core.runs import Run, Waiting
     from threadline.errors import ThreadlineError
     from threadline.tools import NotDone, Tool, ToolContext, tool
@@ -19,22 +20,27 @@ __all__ = [
     "Client",
     "Delta",
     "Entry",
+    "Media",
+    "Message",
     "NotDone",
     "Run",
     "RunContext",
+    "Text",
     "ThreadlineError",
     "Tool",
     "ToolContext",
+    "Toolbox",
     "Waiting",
     "connect",
     "tool",
 ]
 
 _HOMES = {
-    "agents": ("Agent", "App", "RunContext"),
+    "agents": ("Agent", "App", "RunContext", "Toolbox"),
     "calls": ("Delta",),
     "client": ("BlockingClient", "Client", "connect"),
     "core.events": ("Entry",),
+    "core.messages": ("Media", "Message", "Text"),
     "core.runs": ("Run", "Waiting"),
     "errors": ("ThreadlineError",),
     "tools": ("NotDone", "Tool", "ToolContext", "tool"),

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from threadline.errors import SetupError
+from threadline.errors import InvalidError, SetupError
+from threadline.outputs import schema_of
 from threadline.tools import Tool, tool
 
 _NAME = re.compile(r"\w[\w .-]{0,63}")
@@ -25,6 +27,15 @@ class RunContext:
     metadata: Mapping[str, Any]
 
 
+class Toolbox:
+    """Tools under a name, which any agent on the bus can use."""
+
+    def __init__(self, name: str, tools: Sequence[Tool[..., Any] | Callable[..., Any]]) -> None:
+        _check_name("a toolbox", name)
+        self.name = name
+        self.tools = _by_name(f"Toolbox {name!r}", tools)
+
+
 @dataclass(frozen=True, eq=False)
 class Agent:
     """A model that may call tools until it has an answer."""
@@ -33,12 +44,22 @@ class Agent:
     instruction: str | Callable[[RunContext], str] = ""
     """The system prompt, or a quick function that gives it before each model call."""
     _: KW_ONLY
-    model: str | None = None
-    """`provider.model`. By default, `default_model` in threadline.yaml."""
+    model: str | Sequence[str] | None = None
+    """`provider.model` or an alias, or a list of them to try in turn. By default, the config's `default_model`."""
     tools: Sequence[Tool[..., Any] | Callable[..., Any]] = ()
     """A plain function counts as one under a bare `@tool`."""
     servers: Sequence[str] = ()
     """MCP servers, by their names in threadline.yaml."""
+    toolboxes: Sequence[Toolbox | str] = ()
+    """Shared tools. A name alone is a toolbox that another deployment serves."""
+    tool_filter: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a server or toolbox, the only tools of it to offer. `*` matches any text."""
+    skills: Sequence[str | Path] = ()
+    """Folders to look in for `SKILL.md`, relative to the app's."""
+    output: Any = None
+    """The type of the answer: a pydantic model, another type that pydantic knows, or a JSON Schema."""
+    max_repairs: int = 2
+    """How often the model may mend an answer that does not fit `output`."""
     description: str = ""
     params: Mapping[str, Any] = field(default_factory=dict)
     """For the model, such as `temperature` and `max_tokens`."""
@@ -47,30 +68,51 @@ class Agent:
     max_iterations: int = 50
     """The most model calls in one run."""
     own_tools: dict[str, Tool[..., Any]] = field(init=False, repr=False)
+    output_schema: dict[str, Any] | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
-            raise SetupError(f"{self.name!r} cannot name an agent. Use up to 64 letters, digits, spaces and '_-.'.")
+        _check_name("an agent", self.name)
         if problem := self._problem():
             raise SetupError(f"Agent {self.name!r}: {problem}")
-        tools: dict[str, Tool[..., Any]] = {}
-        for each in self.tools:
-            made = each if isinstance(each, Tool) else tool(each)
-            if tools.setdefault(made.name, made) is not made:
-                raise SetupError(f"Agent {self.name!r} has two tools named {made.name!r}. Rename one.")
-        object.__setattr__(self, "own_tools", tools)
+        object.__setattr__(self, "own_tools", _by_name(f"Agent {self.name!r}", self.tools))
+        try:
+            object.__setattr__(self, "output_schema", None if self.output is None else schema_of(self.output))
+        except InvalidError as error:
+            raise SetupError(f"Agent {self.name!r}: {error}") from None
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return (self.model,) if isinstance(self.model, str) else tuple(self.model or ())
+
+    @property
+    def skills_toolbox(self) -> str:
+        return f"skills/{self.name}"
+
+    @property
+    def toolbox_names(self) -> tuple[str, ...]:
+        """In the order in which they are searched for a tool, after the agent's own."""
+        shared = (each if isinstance(each, str) else each.name for each in self.toolboxes)
+        return tuple(dict.fromkeys([*shared, *self.servers, *([self.skills_toolbox] if self.skills else [])]))
 
     def _problem(self) -> str | None:
         if not isinstance(self.instruction, str) and not callable(self.instruction):
             return "instruction must be a string, or a function that returns one."
-        if self.model is not None and not isinstance(self.model, str):
-            return 'model must be a string, such as "openai.gpt-4.1".'
-        if not isinstance(self.tools, list | tuple) or not all(map(callable, self.tools)):
-            return "tools must be a list of functions, such as tools=[refund]."
-        if not isinstance(self.servers, list | tuple) or not all(isinstance(name, str) for name in self.servers):
+        if self.model is not None and not isinstance(self.model, str) and not _is_list_of(self.model, str):
+            return 'model must be a string, such as "openai.gpt-4.1", or a list of them.'
+        if not _is_list_of(self.servers, str):
             return 'servers must be a list of names, such as servers=["time"].'
+        if not _is_list_of(self.toolboxes, Toolbox | str):
+            return "toolboxes must be a list of Toolbox objects and names."
+        if not _is_list_of(self.skills, str | Path):
+            return 'skills must be a list of folders, such as skills=["skills"].'
+        if not isinstance(self.tool_filter, Mapping) or not all(_is_list_of(v, str) for v in self.tool_filter.values()):
+            return 'tool_filter must give lists of names, such as tool_filter={"files": ["read_*"]}.'
+        if strangers := [name for name in self.tool_filter if name not in self.toolbox_names]:
+            return f"tool_filter names {strangers[0]!r}, which is not one of its servers or toolboxes."
         if not isinstance(self.max_iterations, int) or self.max_iterations < 1:
             return "max_iterations must be a whole number, 1 or more."
+        if not isinstance(self.max_repairs, int) or self.max_repairs < 0:
+            return "max_repairs must be a whole number, 0 or more."
         try:
             msgspec.json.encode(dict(self.params))
         except (TypeError, ValueError):
@@ -79,12 +121,38 @@ class Agent:
 
 
 class App:
-    """The agents that are deployed together."""
+    """The agents and toolboxes that are deployed together. A toolbox that an agent holds need not be given again."""
 
-    def __init__(self, *agents: Agent) -> None:
+    def __init__(self, *members: Agent | Toolbox) -> None:
         self.agents: dict[str, Agent] = {}
-        for agent in agents:
-            if not isinstance(agent, Agent):
-                raise SetupError(f"App takes agents, as in App(support, triage), and was given {type(agent).__name__}.")
-            if self.agents.setdefault(agent.name, agent) is not agent:
-                raise SetupError(f"The app has two agents named {agent.name!r}. Rename one.")
+        self.toolboxes: dict[str, Toolbox] = {}
+        for member in members:
+            if not isinstance(member, Agent | Toolbox):
+                raise SetupError(
+                    f"App takes agents, as in App(support, triage), and was given {type(member).__name__}."
+                )
+            if isinstance(member, Agent) and self.agents.setdefault(member.name, member) is not member:
+                raise SetupError(f"The app has two agents named {member.name!r}. Rename one.")
+            for toolbox in member.toolboxes if isinstance(member, Agent) else [member]:
+                if isinstance(toolbox, Toolbox) and self.toolboxes.setdefault(toolbox.name, toolbox) is not toolbox:
+                    raise SetupError(f"The app has two toolboxes named {toolbox.name!r}. Rename one.")
+
+
+def _check_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise SetupError(f"{name!r} cannot name {what}. Use up to 64 letters, digits, spaces and '_-.'.")
+
+
+def _is_list_of(value: object, kind: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, kind) for item in value)
+
+
+def _by_name(whose: str, functions: Sequence[Callable[..., Any]]) -> dict[str, Tool[..., Any]]:
+    if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
+        raise SetupError(f"{whose}: tools must be a list of functions, such as tools=[refund].")
+    tools: dict[str, Tool[..., Any]] = {}
+    for function in functions:
+        made = function if isinstance(function, Tool) else tool(function)
+        if tools.setdefault(made.name, made) is not made:
+            raise SetupError(f"{whose} has two tools named {made.name!r}. Rename one.")
+    return tools

@@ -13,7 +13,7 @@ An empty message to the queue group asks whether any executor is there, and is a
 from typing import Any, Literal
 
 from threadline.core.messages import Message, Prompt
-from threadline.core.steps import CallTool, Kind, ListTools, Reconcile
+from threadline.core.steps import CallTool, Fetch, Kind, ListTools, Reconcile
 from threadline.core.thread import Address
 from threadline.core.values import Record
 
@@ -23,7 +23,7 @@ class ModelRequest(Kind, frozen=True, tag="model"):
     messages: list[Message]
 
 
-Request = ModelRequest | CallTool | Reconcile | ListTools
+Request = ModelRequest | CallTool | Reconcile | ListTools | Fetch
 
 
 class Call(Record, frozen=True):
@@ -71,11 +71,12 @@ class Working(Record, frozen=True, tag="working"):
 class Delta(Record, frozen=True, forbid_unknown_fields=False):
     """A piece of a model's reply, as it is written. Any may be lost, and the committed reply supersedes them all.
 
-    `reset` tells a reader to drop what it has of this step, as does a higher `attempt`.
+    `reset` tells a reader to drop what it has of this step, as does a higher `attempt`. `progress` is a
+    tool's latest word on how far it has got.
     """
 
     run: str
     step: str
     attempt: int
-    kind: Literal["text", "reasoning", "reset"]
+    kind: Literal["text", "reasoning", "reset", "progress"]
     text: str = ""

@@ -55,3 +55,7 @@ async def service_is_up(store: Store, service: str) -> bool:
 
 async def agent_is_up(store: Store, agent: str) -> bool:
     return await store.bus.request(store.subjects.ping_agent(agent), b"", PING_SECONDS) is not None
+
+
+async def toolbox_is_up(store: Store, toolbox: str) -> bool:
+    return await store.bus.request(store.subjects.tool_calls(toolbox), b"", PING_SECONDS) is not None

@@ -72,7 +72,13 @@ def _completed(agent: Agent, config: Config, blame: Blame) -> Agent:
     for server in agent.servers:
         if server not in config.server_names:
             raise blame("servers", server, f"Agent {agent.name!r}: {config.no_such_server(server)}")
-    model = agent.model or config.default_model
+    if len(agent.models) > 1:
+        return dataclasses.replace(agent, model=[_model(agent, each, config, blame) for each in agent.models])
+    return dataclasses.replace(agent, model=_model(agent, next(iter(agent.models), None), config, blame))
+
+
+def _model(agent: Agent, model: str | None, config: Config, blame: Blame) -> str:
+    model = model or config.default_model
     if model is None:
         raise blame(
             "model",
@@ -84,4 +90,4 @@ def _completed(agent: Agent, config: Config, blame: Blame) -> Agent:
         model = f"{model}.{name}"
     if problem := model_problem(model):
         raise blame("model", model, problem) if agent.model else config.document.mistake(("default_model",), problem)
-    return agent if model == agent.model else dataclasses.replace(agent, model=model)
+    return model

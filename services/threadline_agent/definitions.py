@@ -1,20 +1,21 @@
-"""A user's `Agent`, as the loop needs it. This is the only place where the agent service calls a user's code."""
+"""A user's `Agent`, as the kernel needs it."""
 
 import copy
 
 import structlog
 
 from threadline.agents import Agent, RunContext
-from threadline.core.loop import Definition
+from threadline.core.definition import Definition
 from threadline.core.thread import RunState, Thread
-from threadline.core.values import Failure
+from threadline.core.values import Failure, as_json
 from threadline.errors import SetupError
+from threadline_agent.outputs import OutputReader
 
 log = structlog.get_logger()
 
 
 def define(agent: Agent) -> Definition:
-    if agent.model is None:
+    if not agent.models:
         raise SetupError(f"Agent {agent.name!r} has no model. Give it one, or set default_model in threadline.yaml.")
 
     def instruction(thread: Thread, run: RunState) -> str | Failure:
@@ -34,11 +35,15 @@ def define(agent: Agent) -> Definition:
 
     return Definition(
         name=agent.name,
-        model=agent.model,
+        models=agent.models,
         instruction=instruction,
+        read_output=OutputReader(agent.output),
         max_iterations=agent.max_iterations,
         tools=tuple(tool.spec for tool in agent.own_tools.values()),
-        toolboxes=tuple(dict.fromkeys(agent.servers)),
-        params=dict(agent.params),
+        toolboxes=agent.toolbox_names,
+        tool_filter=agent.tool_filter,
+        params=as_json(dict(agent.params)),
         use_history=agent.use_history,
+        output_schema=agent.output_schema,
+        max_repairs=agent.max_repairs,
     )

@@ -7,7 +7,7 @@ from functools import partial
 from threadline.bus import Delivery
 from threadline.core import admission, loop, recovery
 from threadline.core.commands import Alarm, Report
-from threadline.core.loop import Definition
+from threadline.core.definition import Definition
 from threadline.core.ownership import MAX_CLAIMS, Verdict, judge
 from threadline.core.thread import Address, Draft
 from threadline.errors import UnavailableError

@@ -9,7 +9,7 @@ import structlog
 
 from threadline.agents import Agent
 from threadline.bus import Delivery, Packet
-from threadline.core.loop import Definition
+from threadline.core.definition import Definition
 from threadline.core.thread import Address
 from threadline.errors import ThreadlineError
 from threadline.store import Store
@@ -35,7 +35,8 @@ async def serve(
     definitions = [define(agent) for agent in agents.values()]
     worker = Worker(store, lease)
     for agent in agents.values():
-        await persist(partial(store.registry.register, AgentInfo(agent.name, agent.description)), START_SECONDS)
+        info = AgentInfo(agent.name, agent.description, agent.models, tuple(agent.own_tools), agent.toolbox_names)
+        await persist(partial(store.registry.register, info), START_SECONDS)
     arrivals = await store.bus.subscribe(store.subjects.every_arrival, worker.on_arrival)
     worker.tasks.spawn(worker.keep_leases())
     consumers = []

@@ -107,6 +107,7 @@ async def test_tenants_do_not_share_threads(system):
         ({"input": json.loads("[" * 40 + "]" * 40)}, InvalidError, "32 levels"),
         ({"input": object()}, InvalidError, "JSON"),
         ({"input": "\ud800", "id": "k"}, InvalidError, "JSON"),
+        ({"wait": "3"}, InvalidError, "number of seconds"),
         ({"thread": ""}, InvalidError, "not empty"),
         ({"thread": "a\nb"}, InvalidError, "control characters"),
         ({"id": "\ud800"}, InvalidError, "control characters"),

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.support.story import Story, definition, output, reply, spec
+from threadline.core.calling import MAX_CALLS_PER_TURN
 from threadline.core.commands import Cancel
-from threadline.core.loop import MAX_CALLS_PER_TURN
-from threadline.core.messages import Usage
+from threadline.core.runs import Totals
 from threadline.core.steps import ToolList
 from threadline.core.values import Failure, digest
 
@@ -18,7 +18,7 @@ def test_a_run_reasons_acts_observes_and_answers():
     assert story.run().phase == "observing"
     assert story.report("2", reply("Done.")) == ["step.completed 2", "run.completed"]
     run = story.run()
-    assert (run.status, run.phase, run.output, run.usage) == ("completed", "finished", "Done.", Usage(20, 10))
+    assert (run.status, run.phase, run.output, run.usage) == ("completed", "finished", "Done.", Totals(20, 10))
 
 
 def test_parallel_results_reach_the_model_in_call_order():

@@ -5,12 +5,14 @@ import json
 
 from threadline.core import admission, loop
 from threadline.core.commands import Answer, Report, Start
+from threadline.core.definition import Definition
 from threadline.core.events import type_of
 from threadline.core.messages import Message, Text, ToolCall, Usage
 from threadline.core.runs import view
 from threadline.core.steps import UNKNOWN_OUTCOME, ModelReply, ToolOutput, ToolSpec
 from threadline.core.thread import Address, Draft, Thread
 from threadline.core.values import Failure
+from threadline_agent.outputs import OutputReader
 
 UNKNOWN = Failure(UNKNOWN_OUTCOME, "It timed out.")
 
@@ -20,7 +22,8 @@ def spec(name, **options):
 
 
 def definition(*tools, instruction="Help.", max_iterations=10, **options):
-    return loop.Definition("support", "p.m", lambda *_: instruction, max_iterations, tools, **options)
+    read_output = OutputReader(options.get("output_schema"))
+    return Definition("support", ("p.m",), lambda *_: instruction, read_output, max_iterations, tools, **options)
 
 
 def output(text):

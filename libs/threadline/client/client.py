@@ -1,237 +1,94 @@
-"""Start runs, follow them, and answer what they wait for."""
+"""The whole client: runs, the direct calls that are runs of one step, and the registries."""
 
-import asyncio
-import math
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import suppress
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
-from msgspec import structs
-
-from threadline.calls import Delta
-from threadline.client.feed import Feed
-from threadline.client.room import Room
-from threadline.client.watch import Watch, refuse
-from threadline.core import admission
-from threadline.core.commands import Answer, Cancel, Command, Start, serialise
-from threadline.core.events import Commit, Entry, RunEvent, entries
+from threadline import presence
+from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox, listing
+from threadline.client.requests import Asking, Naming, make_messages
+from threadline.client.runs import Runs
+from threadline.core.messages import Message
+from threadline.core.options import Complete, SetHistory, UseTool
 from threadline.core.runs import Run
-from threadline.core.thread import Address
-from threadline.core.values import check_name, digest
-from threadline.errors import NotFoundError, UnavailableError
-from threadline.presence import agent_is_up
-from threadline.store import Store
-from threadline.store.subjects import DEFAULT_TENANT
-
-APPLY_SECONDS = 10.0
-"""How long `answer` and `cancel` wait for a live worker to apply them. They are stored either way."""
-
-PRESENCE_SECONDS = 1.0
-"""How long a worker that has answered counts as alive."""
-
-Update = Entry | Delta | Run
+from threadline.core.steps import Fetch
+from threadline.errors import NotFoundError
+from threadline.store.registry import AgentInfo, ProviderInfo, ToolboxInfo
 
 
-class Client:
-    """`wait` is in seconds. A call returns sooner if the run ends or needs a person; with None, only then.
+class Client(Runs):
+    """A direct call goes through an agent, and reaches only what that agent may use."""
 
-    Leaving a call early never stops a run. Only `cancel` does.
-    """
-
-    def __init__(self, store: Store, tenant: str = DEFAULT_TENANT) -> None:
-        check_name("tenant", tenant)
-        self.store = store
-        self.tenant = tenant
-        self._room = Room(store)
-        self._seen_alive: dict[str, float] = {}
-
-    async def run(
+    async def call_tool(
         self,
         agent: str,
-        input: Any,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
         *,
-        thread: str | None = None,
-        id: str | None = None,
-        user: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
         wait: float | None = None,
+        **naming: Unpack[Naming],
     ) -> Run:
-        """Start a run, on a new thread by default. A repeat with the same `id` gives the same run."""
-        watch, start = await self._prepare(agent, input, thread, id, user, metadata, deltas=False)
-        async with watch:
-            await watch.start(agent, start, self._room)
-            return await self._outcome(watch, wait, start)
+        """The output is the tool's text. The conversation is left as it is."""
+        return await self._run(agent, dict(arguments or {}), naming, wait, UseTool(tool))
 
-    async def stream(
+    async def complete(self, agent: str, input: Any, *, wait: float | None = None, **arguments: Unpack[Asking]) -> Run:
+        """One answer from the agent's model, which is offered no tools."""
+        return await self._run(agent, input, arguments, wait, Complete())
+
+    async def list_prompts(
+        self, agent: str, server: str, *, wait: float | None = None, **naming: Unpack[Naming]
+    ) -> Run:
+        return await self._run(agent, None, naming, wait, Fetch(server, "prompts"))
+
+    async def apply_prompt(
         self,
         agent: str,
-        input: Any,
+        server: str,
+        prompt: str,
+        arguments: Mapping[str, object] | None = None,
         *,
-        thread: str | None = None,
-        id: str | None = None,
-        user: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
-    ) -> AsyncGenerator[Update, None]:
-        """Start a run as `run` does, and follow it as `watch` does."""
-        watch, start = await self._prepare(agent, input, thread, id, user, metadata, deltas=True)
-        async with watch:
-            await watch.start(agent, start, self._room)
-            async for update in self._updates(watch):
-                yield update
-
-    async def watch(self, thread: str, id: str, *, after: int | None = None) -> AsyncGenerator[Update, None]:
-        """A run's events and token deltas, and the `Run` whenever it changes, until it ends or needs a person.
-
-        Events come from now on, or from after the event `after`. The last item is always the `Run`.
-        """
-        async with Watch(self.store, self._address(thread), deltas=True) as watch:
-            watch.find(id)
-            if after is not None and after < watch.fold.thread.position:
-                async for commit, _ in self.store.log.read(watch.address, 0, watch.fold.sequence):
-                    for entry in _entries_of(id, commit):
-                        if entry.id > after:
-                            yield entry
-            async for update in self._updates(watch):
-                yield update
-
-    async def get(self, thread: str, id: str, *, wait: float | None = 0) -> Run:
-        async with Watch(self.store, self._address(thread)) as watch:
-            watch.find(id)
-            return await self._outcome(watch, wait)
-
-    async def answer(
-        self,
-        thread: str,
-        waiting: str,
-        *,
-        approve: bool | None = None,
-        text: str | None = None,
-        resolve: Literal["retry", "fail", "result"] | None = None,
-        result: Any = None,
-        wait: float | None = 0,
+        wait: float | None = None,
+        **naming: Unpack[Naming],
     ) -> Run:
-        """Decide an item in `Run.waiting`. The same answer again is harmless, and another is a `ConflictError`."""
-        answer = Answer(waiting, approve, text, resolve, result)
-        serialise(answer)
-        async with Watch(self.store, self._address(thread)) as watch:
-            if failure := admission.objection(watch.fold.thread, answer):
-                refuse(failure)
-            run_id, earlier = watch.fold.thread.asked[waiting]
-            watch.find(run_id)
-            if earlier is None:
-                await self._apply(watch, answer)
-            return await self._outcome(watch, wait, answer)
+        """Add an MCP prompt's messages to the thread's conversation. They are also the output."""
+        as_text = {name: str(value) for name, value in (arguments or {}).items()}
+        return await self._run(agent, None, naming, wait, Fetch(server, "prompt", prompt, as_text))
 
-    async def cancel(self, thread: str, id: str) -> Run:
-        """End a run. One that has ended already stays as it is."""
-        async with Watch(self.store, self._address(thread)) as watch:
-            watch.find(id)
-            if not watch.run.has_ended:
-                await self._apply(watch, Cancel(id))
-            return await self._describe(watch)
+    async def list_resources(
+        self, agent: str, server: str, *, wait: float | None = None, **naming: Unpack[Naming]
+    ) -> Run:
+        return await self._run(agent, None, naming, wait, Fetch(server, "resources"))
 
-    async def events(
-        self, thread: str, *, after: int = 0, follow: bool = False, deltas: bool = False
-    ) -> AsyncGenerator[Entry | Delta, None]:
-        """The thread's events after the event `after`. With `follow` it never ends, and the thread need not exist."""
-        address = self._address(thread)
-        # As in `Watch`, the inbox is read before the log.
-        is_awaited = follow or await self.store.inbox.newest(address, None) > 0
-        async with Feed(self.store, address, deltas=deltas) as feed:
-            feed.number, feed.sequence = await self.store.log.seek(address, after)
-            items = feed.catch_up()
-            while True:
-                async for item in items:
-                    if isinstance(item, Delta):
-                        yield item
-                    else:
-                        for entry in entries(item.commit):
-                            if entry.id > after:
-                                yield entry
-                if not follow:
-                    break
-                items = feed.next()  # type: ignore[assignment]
-            if feed.number == 0 and not is_awaited:
-                raise NotFoundError(f"There is no thread {thread!r}.")
+    async def read_resource(
+        self, agent: str, server: str, uri: str, *, wait: float | None = None, **naming: Unpack[Naming]
+    ) -> Run:
+        return await self._run(agent, None, naming, wait, Fetch(server, "resource", uri))
 
-    def _address(self, thread: str) -> Address:
-        check_name("thread id", thread)
-        return Address(self.tenant, thread)
+    async def history(self, thread: str) -> list[Message]:
+        """The conversation so far. Calls whose results are not all in are left out, so that it can be set again."""
+        log, address = self.store.log, self._address(thread)
+        if (head := await log.head(address)) is None:
+            raise NotFoundError(f"There is no thread {thread!r}.")
+        log.cache.keep(fold := await log.load(address, head))
+        return fold.thread.messages[: -1 if fold.thread.open_calls else None]
 
-    async def _prepare(
+    async def set_history(
         self,
         agent: str,
-        input: Any,
-        thread: str | None,
-        id: str | None,
-        user: str | None,
-        metadata: Mapping[str, Any] | None,
+        messages: Sequence[Message | Mapping[str, Any]],
         *,
-        deltas: bool,
-    ) -> tuple[Watch, Start]:
-        check_name("agent name", agent)
-        start = Start(input, f"run-{self.store.bus.unique()}" if id is None else id, user, dict(metadata or {}))
-        is_new = thread is None and id is None
-        if not is_new:
-            serialise(start)  # Its fingerprint is needed before it is sent.
-        if not await self.store.registry.knows(agent):
-            raise NotFoundError(await self.store.registry.explain_unknown(agent))
-        address = self._address(f"thread-{digest(start.id)[:20]}" if thread is None else thread)
-        return Watch(self.store, address, is_new=is_new, deltas=deltas), start
+        wait: float | None = None,
+        **naming: Unpack[Naming],
+    ) -> Run:
+        """Replace the thread's conversation, once the runs ahead of this one have ended."""
+        return await self._run(agent, None, naming, wait, SetHistory(make_messages(messages)))
 
-    async def _apply(self, watch: Watch, command: Command) -> None:
-        await watch.send(command)
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + APPLY_SECONDS
-        while not watch.is_applied and (left := deadline - loop.time()) > 0 and await self._has_worker(watch.agent):
-            async for _ in watch.next(left):
-                pass
+    async def agents(self) -> list[ListedAgent]:
+        return await listing(self.store, AgentInfo, ListedAgent, presence.agent_is_up)
 
-    async def _outcome(self, watch: Watch, wait: float | None, sent: Command | None = None) -> Run:
-        loop = asyncio.get_running_loop()
-        deadline = math.inf if wait is None else loop.time() + wait
-        while not watch.is_settled and (left := deadline - loop.time()) > 0:
-            async for _ in watch.next(left):
-                pass
-        if sent is not None:
-            await watch.recheck(sent)
-        return await self._describe(watch)
+    async def tools(self) -> list[ListedToolbox]:
+        return await listing(self.store, ToolboxInfo, ListedToolbox, presence.toolbox_is_up)
 
-    async def _updates(self, watch: Watch) -> AsyncGenerator[Update, None]:
-        shown = await self._describe(watch)
-        yield shown
-        while not watch.is_settled:
-            is_quiet = True
-            async for item in watch.next(math.inf):
-                is_quiet = False
-                if not isinstance(item, Delta):
-                    for entry in _entries_of(watch.run_id, item):
-                        yield entry
-                elif item.run == watch.run_id:
-                    yield item
-            run = await self._describe(watch) if is_quiet else watch.run
-            if run != shown or watch.is_settled:
-                yield (shown := run)
-
-    async def _describe(self, watch: Watch) -> Run:
-        run = watch.run
-        if run.has_ended or watch.is_settled:
-            return run
-        if not await self._has_worker(run.agent):
-            return structs.replace(run, phase="waiting", waiting_for=f"a worker for the agent {run.agent}")
-        with suppress(UnavailableError):  # The run is worth giving without this.
-            if not await self._room.is_left():
-                return structs.replace(run, waiting_for="room in the store")
-        return run
-
-    async def _has_worker(self, agent: str) -> bool:
-        now = asyncio.get_running_loop().time()
-        if now - self._seen_alive.get(agent, -math.inf) > PRESENCE_SECONDS:
-            if not await agent_is_up(self.store, agent):
-                return False
-            self._seen_alive[agent] = now
-        return True
-
-
-def _entries_of(run: str, commit: Commit) -> list[Entry]:
-    return [entry for entry in entries(commit) if isinstance(entry.event, RunEvent) and entry.event.run == run]
+    async def models(self) -> list[ListedProvider]:
+        return await listing(
+            self.store, ProviderInfo, ListedProvider, lambda store, _: presence.service_is_up(store, "llm")
+        )

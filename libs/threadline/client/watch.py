@@ -94,7 +94,9 @@ class Watch:
         if self._check(start):
             self.find(start.id)
         else:
-            if busy := admission.overflow(self.fold.thread):
+            if busy := admission.overflow(
+                self.fold.thread, sum(each.fingerprint is not None for each in self._unapplied())
+            ):
                 refuse(busy)
             await room.require()
             await self.send(start)

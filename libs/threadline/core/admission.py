@@ -1,5 +1,7 @@
 """What each command does to a thread. Every one may arrive twice, and the second time changes nothing."""
 
+from msgspec import structs
+
 from threadline.core import endings
 from threadline.core import events as ev
 from threadline.core.commands import Alarm, Answer, Cancel, Command, Notice, Report, Start
@@ -16,7 +18,7 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
     if sequence in thread.rejections:
         return
     if isinstance(command, Start) and command.id is None:
-        command = Start(command.input, run_id(command, sequence), command.user, command.metadata)
+        command = structs.replace(command, id=run_id(command, sequence))
     if error := (command if isinstance(command, Failure) else objection(thread, command)):
         draft.add(ev.CommandRejected(sequence, error))
         return
@@ -24,7 +26,9 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
         case Start(id=str(id)) if id not in thread.runs:
             # A run that fails, unlike a rejection, can be looked up by a sender who was told "queued".
             busy = overflow(thread)
-            draft.add(ev.RunQueued(id, command.input, command.fingerprint, command.user, command.metadata))
+            draft.add(
+                ev.RunQueued(id, command.input, command.fingerprint, command.user, command.metadata, command.options)
+            )
             if busy:
                 draft.add(ev.RunFailed(id, busy))
         case Cancel() if not thread.runs[command.run].has_ended:
@@ -56,8 +60,8 @@ def objection(thread: Thread, command: Command | Notice) -> Failure | None:
     return None
 
 
-def overflow(thread: Thread) -> Failure | None:
-    if len(thread.queue) < MAX_QUEUED_RUNS:
+def overflow(thread: Thread, on_their_way: int = 0) -> Failure | None:
+    if len(thread.queue) + on_their_way < MAX_QUEUED_RUNS:
         return None
     return Failure("busy", f"The thread already has {MAX_QUEUED_RUNS} runs queued, which is the limit.")
 
@@ -71,7 +75,7 @@ def answered_otherwise(id: str) -> Failure:
 
 
 def id_reused(id: str) -> Failure:
-    return Failure("conflict", f"The run {id!r} exists with another input or user. Use a new id.")
+    return Failure("conflict", f"The run {id!r} exists with another input, user or options. Use a new id.")
 
 
 def _objection_to_answer(thread: Thread, answer: Answer) -> Failure | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from threadline.core.messages import ToolSchema
 from threadline.core.steps import ToolSpec
-from threadline.core.values import digest
+from threadline.core.values import Failure, digest
 
 _VALID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _INVALID = re.compile(r"[^A-Za-z0-9_-]")
@@ -39,3 +39,11 @@ class Catalogue:
         self.schemas = tuple(
             ToolSchema(name, spec.description, spec.parameters) for name, (_, spec) in self.offers.items()
         )
+
+    def find(self, name: str) -> Offer | Failure:
+        """By the name that the model sees, or else by the tool's own."""
+        offer = self.offers.get(name) or next((each for each in self.offers.values() if each.spec.name == name), None)
+        if offer is None:
+            known = ", ".join(self.offers) or "none"
+            return Failure("unknown_tool", f"There is no tool {name[:100]!r}. The tools are: {known}.")
+        return offer

@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from threadline.core.messages import flaw_in
+from threadline.core.options import NO_OPTIONS, Options, SetHistory, UseTool
 from threadline.core.steps import Decision, Result
-from threadline.core.values import Failure, Record, check_depth, check_name, digest, encode
+from threadline.core.values import Failure, Record, as_json, check_depth, check_name, digest, encode
 from threadline.errors import InvalidError
 
 
@@ -16,11 +18,12 @@ class Start(Record, frozen=True, tag="start"):
     id: str | None = None
     user: str | None = None
     metadata: dict[str, Any] = {}
+    options: Options = NO_OPTIONS
 
     @property
     def fingerprint(self) -> str:
         """Equal for equal requests, whatever the order of their keys."""
-        return digest(msgspec.to_builtins(msgspec.json.decode(encode((self.input, self.user))), order="sorted"))
+        return digest(msgspec.to_builtins(as_json((self.input, self.user, self.options)), order="sorted"))
 
 
 class Answer(Record, frozen=True, tag="answer"):
@@ -96,8 +99,22 @@ def check(command: Command | Notice) -> None:
                 check_name("user", command.user)
             check_depth("input", command.input)
             check_depth("metadata", command.metadata)
+            if command.options is not NO_OPTIONS:
+                _check_options(command.options, command.input)
         case Answer():
             check_name("waiting id", command.waiting)
             check_depth("result", command.result)
         case Cancel():
             check_name("run id", command.run)
+
+
+def _check_options(options: Options, input: object) -> None:
+    check_depth("options", msgspec.to_builtins(options, builtin_types=(bytes,), enc_hook=repr))
+    if options.model is not None:
+        check_name("model", options.model)
+    if any((media.data is None) == (media.url is None) for media in options.attachments):
+        raise InvalidError("An attachment has either `data` or `url`.")
+    if isinstance(options.action, UseTool) and not isinstance(input, dict):
+        raise InvalidError("A tool's arguments must be one JSON object.")
+    if isinstance(options.action, SetHistory) and (flaw := flaw_in(options.action.messages)):
+        raise InvalidError(flaw)

@@ -8,18 +8,22 @@ from threadline.core.values import Failure
 
 def cancel(draft: Draft, run: RunState) -> None:
     _close_steps(draft, run, "The run was cancelled")
-    draft.add(ev.RunCancelled(run.id, "[This request was cancelled.]" if run.state == "running" else None))
+    draft.add(ev.RunCancelled(run.id, _note(run, "[This request was cancelled.]")))
 
 
 def fail(draft: Draft, run: RunState, error: Failure) -> None:
     _close_steps(draft, run, "The run was stopped")
-    draft.add(ev.RunFailed(run.id, error, "[This request failed.]" if run.state == "running" else None))
+    draft.add(ev.RunFailed(run.id, error, _note(run, "[This request failed.]")))
+
+
+def _note(run: RunState, text: str) -> str | None:
+    return text if run.state == "running" and run.options.is_spoken else None
 
 
 def _close_steps(draft: Draft, run: RunState, why: str) -> None:
     if run.state == "queued":
         return
-    calls = draft.thread.messages[-1].calls
+    calls = draft.thread.open_calls
     for step in list(run.steps.values()):
         if step.is_open:
             doubt = " It may have taken effect." if needs_ticket(step.effect) else ""

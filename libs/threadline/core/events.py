@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from threadline.core.messages import Prompt
+from threadline.core.messages import Message, Prompt
+from threadline.core.options import NO_OPTIONS, Options
 from threadline.core.steps import Effect, Result
 from threadline.core.values import Failure, Record
 
@@ -21,10 +22,11 @@ class RunQueued(RunEvent, frozen=True, tag="run.queued"):
     fingerprint: str
     user: str | None = None
     metadata: dict[str, Any] = {}
+    options: Options = NO_OPTIONS
 
 
 class RunStarted(RunEvent, frozen=True, tag="run.started"):
-    """The run's input joins the conversation."""
+    """The run's input joins the conversation, if its options say that it is spoken."""
 
 
 class RunCompleted(RunEvent, frozen=True, tag="run.completed"):
@@ -47,6 +49,19 @@ class PromptSet(RunEvent, frozen=True, tag="prompt.set"):
     """Recorded before a model call whose prompt differs from the thread's last."""
 
     prompt: Prompt
+
+
+class MessageAdded(RunEvent, frozen=True, tag="message.added"):
+    """A message that neither the user nor the model wrote. `reason` is `repair` or `prompt`."""
+
+    message: Message
+    reason: str
+
+
+class HistorySet(RunEvent, frozen=True, tag="history.set"):
+    """Replaces the conversation. The log keeps the old one."""
+
+    messages: tuple[Message, ...]
 
 
 class StepEvent(RunEvent, frozen=True):
@@ -127,6 +142,8 @@ Event = (
     | RunFailed
     | RunCancelled
     | PromptSet
+    | MessageAdded
+    | HistorySet
     | StepStarted
     | StepSkipped
     | StepCompleted

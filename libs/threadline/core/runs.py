@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from threadline.core.messages import NO_USAGE, Usage
-from threadline.core.steps import Ask, CallModel, CallTool, Reconcile
+from threadline.core.messages import Usage
+from threadline.core.steps import Ask, CallModel, CallTool, Fetch, Reconcile
 from threadline.core.thread import RunState, Thread
 from threadline.core.values import Failure
 
@@ -26,6 +26,10 @@ class Waiting(Struct, frozen=True):
     since: float
 
 
+class Totals(Usage, frozen=True, omit_defaults=False):
+    """A run's usage, with every field written out, so that an unknown cost shows as null."""
+
+
 class Run(Struct, frozen=True):
     id: str
     thread: str
@@ -37,7 +41,7 @@ class Run(Struct, frozen=True):
     stop_reason: str | None = None
     """Why the model ended a completed run: `stop`, `length` or `refusal`."""
     error: Failure | None = None
-    usage: Usage = NO_USAGE
+    usage: Totals = Totals(0, 0, 0.0)
     waiting: list[Waiting] = []
     """What a person must answer. The status is `waiting` while there is any."""
     waiting_for: str | None = None
@@ -69,7 +73,7 @@ def view(thread: Thread, agent: str, run: RunState) -> Run:
         output=run.output,
         stop_reason=run.stop_reason,
         error=run.error,
-        usage=run.usage,
+        usage=Totals(*structs.astuple(run.usage)),
         waiting=waiting,
         waiting_for=waiting_for,
         user=run.user,
@@ -83,6 +87,6 @@ def _phase(run: RunState) -> Phase:
     moving = [step.effect for step in run.steps.values() if step.state == "running" and not step.waiting_for]
     if run.is_parked or all(isinstance(effect, Ask) for effect in moving):
         return "waiting"
-    if any(isinstance(effect, CallTool | Reconcile) for effect in moving):
+    if any(isinstance(effect, CallTool | Reconcile | Fetch) for effect in moving):
         return "calling_tools"
     return "observing" if run.turn > 1 and isinstance(moving[0], CallModel) else "thinking"

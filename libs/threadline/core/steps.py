@@ -66,6 +66,15 @@ class ListTools(Kind, frozen=True, tag="list_tools"):
     known: str | None = None
 
 
+class Fetch(Kind, frozen=True, tag="fetch"):
+    """Read from an MCP server: the list of its prompts or resources, or the prompt or resource URI `name`."""
+
+    toolbox: str
+    what: Literal["prompts", "prompt", "resources", "resource"]
+    name: str = ""
+    arguments: dict[str, str] = {}
+
+
 class Ask(Kind, frozen=True, tag="ask"):
     """Wait for a person. `id` is what they answer to, and `of` is the step that it concerns."""
 
@@ -77,7 +86,7 @@ class Ask(Kind, frozen=True, tag="ask"):
     arguments: dict[str, Any] | None = None
 
 
-Effect = CallModel | CallTool | Reconcile | ListTools | Ask
+Effect = CallModel | CallTool | Reconcile | ListTools | Fetch | Ask
 
 
 class ModelReply(Kind, frozen=True, tag="model"):
@@ -100,6 +109,13 @@ class ToolList(Kind, frozen=True, tag="list_tools"):
     tools: tuple[ToolSpec, ...] | None = None
 
 
+class Fetched(Kind, frozen=True, tag="fetch"):
+    """A prompt is `messages`. Anything else is `value`: a list of objects, with MCP's own field names."""
+
+    value: Any = None
+    messages: tuple[Message, ...] = ()
+
+
 class Decision(Kind, frozen=True, tag="ask"):
     """A person's answer: `approve` for an approval, `text` for a question, and otherwise `resolve`."""
 
@@ -109,13 +125,14 @@ class Decision(Kind, frozen=True, tag="ask"):
     result: Any = None
 
 
-Result = ModelReply | ToolOutput | ToolList | Decision
+Result = ModelReply | ToolOutput | ToolList | Fetched | Decision
 
 RESULT_OF: dict[type[Effect], type[Result]] = {
     CallModel: ModelReply,
     CallTool: ToolOutput,
     Reconcile: ToolOutput,
     ListTools: ToolList,
+    Fetch: Fetched,
     Ask: Decision,
 }
 

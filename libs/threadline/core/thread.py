@@ -5,7 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from threadline.core import events as ev
-from threadline.core.messages import NO_USAGE, Message, Prompt, Text, ToolResult, Usage
+from threadline.core.messages import NO_USAGE, Message, Prompt, Text, ToolCall, ToolResult, Usage
+from threadline.core.options import NO_OPTIONS, Options
 from threadline.core.steps import (
     Ask,
     CallModel,
@@ -59,12 +60,14 @@ class RunState(Struct, omit_defaults=True):
     input: Any
     user: str | None
     metadata: dict[str, Any]
+    options: Options = NO_OPTIONS
     state: Literal["queued", "running", "completed", "failed", "cancelled"] = "queued"
     output: Any = None
     stop_reason: str | None = None
     error: Failure | None = None
     usage: Usage = NO_USAGE
     first_message: int = 0
+    repairs: int = 0
     turn: int = 0
     """How many model calls have begun. Call n is step `n`, and the tool calls in its reply are `n.1`, `n.2`..."""
     steps: dict[str, Step] = {}
@@ -73,6 +76,11 @@ class RunState(Struct, omit_defaults=True):
     @property
     def has_ended(self) -> bool:
         return self.state not in ("queued", "running")
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it goes on, and waits for no step."""
+        return self.state == "running" and not any(step.is_open for step in self.steps.values())
 
     @property
     def asks(self) -> list[tuple[Step, Ask]]:
@@ -104,6 +112,11 @@ class Thread(Struct, omit_defaults=True):
     def current(self) -> RunState | None:
         return self.runs[self.queue[0]] if self.queue else None
 
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        """Those whose results have yet to join the conversation."""
+        return self.messages[-1].calls if self.messages else []
+
     def apply(self, event: ev.Event, at: float) -> None:
         self.position += 1
         if isinstance(event, ev.StepEvent):
@@ -111,12 +124,20 @@ class Thread(Struct, omit_defaults=True):
             return
         match event:
             case ev.RunQueued():
-                self.runs[event.run] = RunState(event.run, event.fingerprint, event.input, event.user, event.metadata)
+                self.runs[event.run] = RunState(
+                    event.run, event.fingerprint, event.input, event.user, event.metadata, event.options
+                )
                 self.queue.append(event.run)
             case ev.RunStarted():
                 run = self.runs[event.run]
                 run.state, run.first_message = "running", len(self.messages)
-                self.messages.append(Message("user", (Text(as_text(run.input)),)))
+                if run.options.is_spoken:
+                    self.messages.append(Message("user", (Text(as_text(run.input)), *run.options.attachments)))
+            case ev.MessageAdded():
+                self.messages.append(event.message)
+                self.runs[event.run].repairs += event.reason == "repair"
+            case ev.HistorySet():
+                self.messages = list(event.messages)
             case ev.PromptSet():
                 self.prompt = event.prompt
             case ev.RunCompleted():
@@ -137,7 +158,7 @@ class Thread(Struct, omit_defaults=True):
             self.messages.append(Message("assistant", (Text(note),)))
         self.queue.remove(id)
         run = self.runs[id]
-        run.input, run.steps = None, {}
+        run.input, run.options, run.steps = None, NO_OPTIONS, {}
         return run
 
     def _apply_to_step(self, run: RunState, event: ev.StepEvent, at: float) -> None:
@@ -199,7 +220,7 @@ class Thread(Struct, omit_defaults=True):
     def _observe(self, run: RunState) -> None:
         """Once every call in the model's last reply has ended, add the results to the conversation, in call order."""
         results = []
-        for index, call in enumerate(self.messages[-1].calls, 1):
+        for index, call in enumerate(self.open_calls, 1):
             step = run.steps.get(f"{run.turn}.{index}")
             if step is None or step.is_open:
                 return

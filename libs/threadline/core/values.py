@@ -43,6 +43,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(encode(value)).hexdigest()[:32]
 
 
+def as_json(value: object) -> Any:
+    """The value as it would come back from the log."""
+    return msgspec.json.decode(encode(value))
+
+
 def as_text(value: object) -> str:
     """A string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else encode(value).decode()

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 import msgspec
-from msgspec import structs
 
 from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES
@@ -89,7 +88,9 @@ class Inbox:
                 continue
             pending = self._large.get(stored) or await self._open(stored)
             if isinstance(start := pending.command, Start) and pending.fingerprint is None:
-                pending = pending._replace(command=structs.replace(start, input=None), fingerprint=start.fingerprint)
+                pending = pending._replace(
+                    command=Start(None, start.id, start.user, start.metadata), fingerprint=start.fingerprint
+                )
                 if pending.size > len(stored.data) and len(encode(pending.command)) < MAX_SUMMARY_BYTES:
                     self._large[stored] = pending
                     if len(self._large) > MAX_SUMMARIES:

@@ -1,4 +1,6 @@
-"""The names of agents. They outlast their workers, so that work for an agent that is down can wait."""
+"""Agents, toolboxes and providers. They outlast their services, so that work for one that is down can wait."""
+
+from typing import TypeVar
 
 import msgspec
 
@@ -10,9 +12,39 @@ from threadline.store.subjects import Subjects
 MAX_NAMES_SHOWN = 50
 
 
-class AgentInfo(Record, frozen=True, forbid_unknown_fields=False):
+class Info(Record, frozen=True, forbid_unknown_fields=False):
     name: str
+
+
+class AgentInfo(Info, frozen=True):
     description: str = ""
+    models: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    toolboxes: tuple[str, ...] = ()
+
+
+class ToolInfo(Info, frozen=True):
+    description: str = ""
+    idempotent: bool = False
+    approval: bool = False
+
+
+class ToolboxInfo(Info, frozen=True):
+    tools: tuple[ToolInfo, ...] = ()
+    problem: str | None = None
+    """Why it cannot be used now, if its service knows."""
+
+
+class ProviderInfo(Info, frozen=True):
+    format: str = ""
+    models: tuple[str, ...] = ()
+    """Those that the config names. The provider may have more."""
+    aliases: dict[str, str] = {}
+    problem: str | None = None
+
+
+Registered = TypeVar("Registered", AgentInfo, ToolboxInfo, ProviderInfo)
+_KINDS = {AgentInfo: "agent", ToolboxInfo: "toolbox", ProviderInfo: "provider"}
 
 
 class Registry:
@@ -21,30 +53,38 @@ class Registry:
         self._subjects = subjects
         self._known: set[str] = set()
 
-    async def register(self, agent: AgentInfo) -> None:
-        subject, data = self._subjects.agent(agent.name), encode(agent)
-        # Writing only a change lets a worker start while the store is full.
+    async def register(self, info: Registered) -> None:
+        subject, data = self._subjects.registry(_KINDS[type(info)], info.name), encode(info)
+        # Writing only a change lets a service start while the store is full.
         stored = await self._bus.last(self._subjects.REGISTRY, subject)
         if stored is None or stored.data != data:
             await self._bus.append(subject, data)
-        self._known.add(agent.name)
+        if isinstance(info, AgentInfo):
+            self._known.add(info.name)
+
+    async def all(self, kind: type[Registered]) -> list[Registered]:
+        """By name. An empty message withdraws a name, and so does one that cannot be read."""
+        latest: dict[str, Registered] = {}
+        async for stored in scan(self._bus, self._subjects.REGISTRY, self._subjects.registry(_KINDS[kind], None), 0):
+            try:
+                latest[stored.subject] = msgspec.json.decode(stored.data, type=kind)
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                latest.pop(stored.subject, None)
+        return sorted(latest.values(), key=lambda info: info.name)
 
     def has_seen(self, name: str) -> bool:
         """Whether `knows` would say yes without asking the bus."""
         return name in self._known
 
     async def knows(self, name: str) -> bool:
-        if name not in self._known and await self._bus.last(self._subjects.REGISTRY, self._subjects.agent(name)):
+        if name not in self._known and await self._bus.last(
+            self._subjects.REGISTRY, self._subjects.registry("agent", name)
+        ):
             self._known.add(name)
         return name in self._known
 
-    async def agents(self) -> list[AgentInfo]:
-        stored = scan(self._bus, self._subjects.REGISTRY, self._subjects.every_agent, 0)
-        latest = {message.subject: msgspec.json.decode(message.data, type=AgentInfo) async for message in stored}
-        return sorted(latest.values(), key=lambda agent: agent.name)
-
     async def explain_unknown(self, name: str) -> str:
-        names = [agent.name for agent in await self.agents()]
+        names = [agent.name for agent in await self.all(AgentInfo)]
         more = f" and {len(names) - MAX_NAMES_SHOWN} more" if len(names) > MAX_NAMES_SHOWN else ""
         known = f"The agents are: {', '.join(names[:MAX_NAMES_SHOWN])}{more}." if names else "None has registered yet."
         return f"There is no agent {name!r}. {known}"

@@ -23,7 +23,15 @@ _PREFACE = struct.Struct(">8sQI")
 @cache
 def _code_version() -> bytes:
     """Changes with the code that folds, so that nobody has to remember to change it."""
-    modules = ("core/values", "core/messages", "core/steps", "core/events", "core/thread", "store/folds")
+    modules = (
+        "core/values",
+        "core/messages",
+        "core/steps",
+        "core/options",
+        "core/events",
+        "core/thread",
+        "store/folds",
+    )
     source = b"".join((files("threadline") / f"{name}.py").read_bytes() for name in modules)
     return hashlib.sha256(source).digest()[:8]
 

@@ -48,7 +48,6 @@ class Subjects:
         self.every_log = f"{ns}.log.*.*"
         self.every_inbox = f"{ns}.inbox.*.*.*.*"
         self.every_arrival = f"{ns}.arrived.*.*.*.*"
-        self.every_agent = f"{ns}.registry.agent.*"
         self.trial_write = f"{ns}.registry.trial"
         self.model_calls = f"{ns}.call.llm"
         self.roll_call = f"{ns}.ping"
@@ -116,8 +115,9 @@ class Subjects:
     def tool_calls(self, toolbox: str) -> str:
         return f"{self.namespace}.call.tools.{token(toolbox)}"
 
-    def agent(self, name: str) -> str:
-        return f"{self.namespace}.registry.agent.{token(name)}"
+    def registry(self, kind: str, name: str | None) -> str:
+        """With no `name`, a pattern for all of that kind."""
+        return f"{self.namespace}.registry.{kind}.{'*' if name is None else token(name)}"
 
     def ping(self, service: str) -> str:
         return f"{self.namespace}.ping.{service}"

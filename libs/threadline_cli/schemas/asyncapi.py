@@ -71,7 +71,8 @@ def channels() -> dict[str, Channel]:
             "Reaches the executor that holds an attempt.",
             ("working", "report"),
         ),
-        "agents": Channel(subjects.agent("{agent}"), "send", ("agent",), "Known agents, kept in the REGISTRY stream."),
+        "agents": Channel(subjects.registry("agent", "{agent}"), "send", ("agent",), "Known agents."),
+        "toolboxes": Channel(subjects.registry("toolbox", "{toolbox}"), "send", ("toolbox",), "Known toolboxes."),
         "roll_call": Channel(subjects.roll_call, "receive", ("empty",), "Every replica replies.", ("replica",)),
         "service_ping": Channel(
             subjects.ping("{service}"), "receive", ("empty",), "The service's replicas reply.", ("replica",)

@@ -10,7 +10,7 @@ from threadline.core.commands import Command, Notice, Report
 from threadline.core.events import Commit
 from threadline.presence import Replica
 from threadline.store.inbox import Reference
-from threadline.store.registry import AgentInfo
+from threadline.store.registry import AgentInfo, ToolboxInfo
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
@@ -25,6 +25,7 @@ MESSAGES: dict[str, Any] = {
     "working": Working,
     "report": Report,
     "agent": AgentInfo,
+    "toolbox": ToolboxInfo,
     "replica": Replica,
 }
 

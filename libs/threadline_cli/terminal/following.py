@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from threadline.client import BlockingClient
-from threadline.client.client import Update
+from threadline.client.runs import Update
 from threadline.core.runs import Run
 from threadline.errors import ConflictError
 from threadline_cli.exits import Exit

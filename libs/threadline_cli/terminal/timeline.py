@@ -55,6 +55,10 @@ def summary(event: ev.Event) -> str:
             return as_text(event.output)
         case ev.PromptSet(prompt=prompt):
             return prompt.model + (f" with {', '.join(tool.name for tool in prompt.tools)}" if prompt.tools else "")
+        case ev.MessageAdded():
+            return f"{event.message.role} ({event.reason}): {event.message.text}"
+        case ev.HistorySet():
+            return f"{len(event.messages)} messages"
         case ev.StepStarted():
             return _effect(event.effect)
         case ev.StepCompleted(result=result) | ev.StepReportedLate(result=result) if result:
@@ -83,6 +87,8 @@ def _effect(effect: steps.Effect) -> str:
             return f"find out whether {effect.tool} took effect"
         case steps.ListTools():
             return f"list the tools of {effect.toolbox}"
+        case steps.Fetch():
+            return f"fetch the {effect.what} {effect.name} of {effect.toolbox}"
         case steps.Ask():
             return f"ask a person: {effect.reason.replace('_', ' ')} {effect.id}"
 
@@ -96,6 +102,8 @@ def _result(result: steps.Result) -> str:
             return result.text
         case steps.ToolList():
             return "unchanged" if result.tools is None else ", ".join(tool.name for tool in result.tools)
+        case steps.Fetched():
+            return f"{len(result.messages)} messages" if result.messages else as_text(result.value)
         case steps.Decision(approve=bool(approve)):
             return "approved" if approve else "denied"
         case steps.Decision(resolve="retry" | "fail"):

@@ -1,0 +1,87 @@
+"""From a caller's arguments to the command that starts a run."""
+
+import math
+import mimetypes
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+import msgspec
+
+from threadline.core.commands import Start
+from threadline.core.messages import Media, Message, Text
+from threadline.core.options import NO_OPTIONS, Action, Options
+from threadline.core.values import MAX_VALUE_BYTES
+from threadline.errors import InvalidError, TooLargeError
+from threadline.outputs import schema_of
+
+
+class Naming(TypedDict, total=False):
+    """What every run takes."""
+
+    thread: str | None
+    id: str | None
+    user: str | None
+    metadata: Mapping[str, Any] | None
+
+
+class Asking(Naming, total=False):
+    """What a run that calls the model takes too."""
+
+    attachments: Sequence[Media | Path]
+    model: str | None
+    params: Mapping[str, Any] | None
+    output: Any
+
+
+def make_start(input: Any, arguments: Asking | Naming, new_id: str, action: Action | None = None) -> Start:
+    given: dict[str, Any] = dict(arguments)
+    if unknown := given.keys() - Asking.__optional_keys__:
+        raise TypeError(f"Unexpected argument {min(unknown)!r}.")
+    options = Options(
+        attachments=tuple(map(_media, given.get("attachments") or ())),
+        model=given.get("model"),
+        params=dict(given.get("params") or {}),
+        output_schema=None if given.get("output") is None else schema_of(given["output"]),
+        action=action,
+    )
+    id = new_id if given.get("id") is None else given["id"]
+    metadata = dict(given.get("metadata") or {})
+    return Start(input, id, given.get("user"), metadata, NO_OPTIONS if options == NO_OPTIONS else options)
+
+
+def _media(attachment: object) -> Media:
+    if isinstance(attachment, Media):
+        return attachment
+    if not isinstance(attachment, Path):
+        raise InvalidError(f"An attachment is a Path or a Media, not {type(attachment).__name__}.")
+    media_type, _ = mimetypes.guess_type(attachment)
+    if media_type is None:
+        raise InvalidError(f"The type of {attachment} does not show in its name. Give Media(media_type, data).")
+    try:
+        with attachment.open("rb") as file:
+            data = file.read(MAX_VALUE_BYTES + 1)
+    except OSError as error:
+        raise InvalidError(f"Cannot read {attachment}: {error.strerror}.") from None
+    if len(data) > MAX_VALUE_BYTES:
+        raise TooLargeError(f"{attachment} is over the limit of {MAX_VALUE_BYTES} bytes for a request.")
+    return Media(media_type, data, name=attachment.name)
+
+
+def make_messages(messages: Sequence[Message | Mapping[str, Any]]) -> tuple[Message, ...]:
+    """Takes messages, their JSON, or the short form `{"role": ..., "content": text}`."""
+
+    def make(message: Message | Mapping[str, Any]) -> Message:
+        if isinstance(message, Mapping) and message.keys() == {"role", "content"}:
+            message = {"role": message["role"], "parts": [msgspec.to_builtins(Text(message["content"]))]}
+        return msgspec.convert(msgspec.to_builtins(message), Message)
+
+    try:
+        return tuple(map(make, messages))
+    except (msgspec.ValidationError, TypeError) as error:
+        raise InvalidError(f"That is not a list of messages: {error}.") from None
+
+
+def check_wait(wait: float | None) -> None:
+    if wait is not None and (not isinstance(wait, int | float) or math.isnan(wait) or wait < 0):
+        raise InvalidError("`wait` must be a number of seconds, 0 or more, or None.")

@@ -1,0 +1,221 @@
+"""Start runs, follow them, and answer what they wait for."""
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Any, Literal, Unpack
+
+from msgspec import structs
+
+from threadline.calls import Delta
+from threadline.client.feed import Feed
+from threadline.client.requests import Asking, Naming, check_wait, make_start
+from threadline.client.room import Room
+from threadline.client.watch import Watch, refuse
+from threadline.core import admission
+from threadline.core.commands import Answer, Cancel, Command, Start, serialise
+from threadline.core.events import Commit, Entry, RunEvent, entries
+from threadline.core.options import Action
+from threadline.core.runs import Run
+from threadline.core.thread import Address
+from threadline.core.values import check_name, digest
+from threadline.errors import NotFoundError, UnavailableError
+from threadline.presence import agent_is_up
+from threadline.store import Store
+from threadline.store.subjects import DEFAULT_TENANT
+
+APPLY_SECONDS = 10.0
+"""How long `answer` and `cancel` wait for a live worker to apply them. They are stored either way."""
+
+PRESENCE_SECONDS = 1.0
+"""How long a worker that has answered counts as alive."""
+
+Update = Entry | Delta | Run
+
+
+class Runs:
+    """`wait` is in seconds. A call returns sooner if the run ends or needs a person; with None, only then.
+
+    Leaving a call early never stops a run. Only `cancel` does.
+    """
+
+    def __init__(self, store: Store, tenant: str = DEFAULT_TENANT) -> None:
+        check_name("tenant", tenant)
+        self.store = store
+        self.tenant = tenant
+        self._room = Room(store)
+        self._seen_alive: dict[str, float] = {}
+
+    async def run(self, agent: str, input: Any, *, wait: float | None = None, **arguments: Unpack[Asking]) -> Run:
+        """Start a run, on a new thread by default. A repeat with the same `id` gives the same run."""
+        return await self._run(agent, input, arguments, wait)
+
+    async def stream(self, agent: str, input: Any, **arguments: Unpack[Asking]) -> AsyncGenerator[Update, None]:
+        """Start a run as `run` does, and follow it as `watch` does."""
+        watch, start = await self._prepare(agent, input, arguments, deltas=True)
+        async with watch:
+            await watch.start(agent, start, self._room)
+            async for update in self._updates(watch):
+                yield update
+
+    async def watch(self, thread: str, id: str, *, after: int | None = None) -> AsyncGenerator[Update, None]:
+        """A run's events and token deltas, and the `Run` whenever it changes, until it ends or needs a person.
+
+        Events come from now on, or from after the event `after`. The last item is always the `Run`.
+        """
+        async with Watch(self.store, self._address(thread), deltas=True) as watch:
+            watch.find(id)
+            if after is not None and after < watch.fold.thread.position:
+                async for commit, _ in self.store.log.read(watch.address, 0, watch.fold.sequence):
+                    for entry in _entries_of(id, commit):
+                        if entry.id > after:
+                            yield entry
+            async for update in self._updates(watch):
+                yield update
+
+    async def get(self, thread: str, id: str, *, wait: float | None = 0) -> Run:
+        check_wait(wait)
+        async with Watch(self.store, self._address(thread)) as watch:
+            watch.find(id)
+            return await self._outcome(watch, wait)
+
+    async def answer(
+        self,
+        thread: str,
+        waiting: str,
+        *,
+        approve: bool | None = None,
+        text: str | None = None,
+        resolve: Literal["retry", "fail", "result"] | None = None,
+        result: Any = None,
+        wait: float | None = 0,
+    ) -> Run:
+        """Decide an item in `Run.waiting`. The same answer again is harmless, and another is a `ConflictError`."""
+        answer = Answer(waiting, approve, text, resolve, result)
+        serialise(answer)
+        check_wait(wait)
+        async with Watch(self.store, self._address(thread)) as watch:
+            if failure := admission.objection(watch.fold.thread, answer):
+                refuse(failure)
+            run_id, earlier = watch.fold.thread.asked[waiting]
+            watch.find(run_id)
+            if earlier is None:
+                await self._apply(watch, answer)
+            return await self._outcome(watch, wait, answer)
+
+    async def cancel(self, thread: str, id: str) -> Run:
+        """End a run. One that has ended already stays as it is."""
+        async with Watch(self.store, self._address(thread)) as watch:
+            watch.find(id)
+            if not watch.run.has_ended:
+                await self._apply(watch, Cancel(id))
+            return await self._describe(watch)
+
+    async def events(
+        self, thread: str, *, after: int = 0, follow: bool = False, deltas: bool = False
+    ) -> AsyncGenerator[Entry | Delta, None]:
+        """The thread's events after the event `after`. With `follow` it never ends, and the thread need not exist."""
+        address = self._address(thread)
+        # As in `Watch`, the inbox is read before the log.
+        is_awaited = follow or await self.store.inbox.newest(address, None) > 0
+        async with Feed(self.store, address, deltas=deltas) as feed:
+            feed.number, feed.sequence = await self.store.log.seek(address, after)
+            items = feed.catch_up()
+            while True:
+                async for item in items:
+                    if isinstance(item, Delta):
+                        yield item
+                    else:
+                        for entry in entries(item.commit):
+                            if entry.id > after:
+                                yield entry
+                if not follow:
+                    break
+                items = feed.next()  # type: ignore[assignment]
+            if feed.number == 0 and not is_awaited:
+                raise NotFoundError(f"There is no thread {thread!r}.")
+
+    def _address(self, thread: str) -> Address:
+        check_name("thread id", thread)
+        return Address(self.tenant, thread)
+
+    async def _run(
+        self, agent: str, input: Any, arguments: Naming, wait: float | None, action: Action | None = None
+    ) -> Run:
+        check_wait(wait)
+        watch, start = await self._prepare(agent, input, arguments, action)
+        async with watch:
+            await watch.start(agent, start, self._room)
+            return await self._outcome(watch, wait, start)
+
+    async def _prepare(
+        self, agent: str, input: Any, arguments: Naming, action: Action | None = None, *, deltas: bool = False
+    ) -> tuple[Watch, Start]:
+        check_name("agent name", agent)
+        start = make_start(input, arguments, f"run-{self.store.bus.unique()}", action)
+        thread = arguments.get("thread")
+        is_new = thread is None and arguments.get("id") is None
+        if not is_new:
+            serialise(start)  # Its fingerprint is needed before it is sent.
+        if not await self.store.registry.knows(agent):
+            raise NotFoundError(await self.store.registry.explain_unknown(agent))
+        address = self._address(f"thread-{digest(start.id)[:20]}" if thread is None else thread)
+        return Watch(self.store, address, is_new=is_new, deltas=deltas), start
+
+    async def _apply(self, watch: Watch, command: Command) -> None:
+        await watch.send(command)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + APPLY_SECONDS
+        while not watch.is_applied and (left := deadline - loop.time()) > 0 and await self._has_worker(watch.agent):
+            async for _ in watch.next(left):
+                pass
+
+    async def _outcome(self, watch: Watch, wait: float | None, sent: Command | None = None) -> Run:
+        loop = asyncio.get_running_loop()
+        deadline = math.inf if wait is None else loop.time() + wait
+        while not watch.is_settled and (left := deadline - loop.time()) > 0:
+            async for _ in watch.next(left):
+                pass
+        if sent is not None:
+            await watch.recheck(sent)
+        return await self._describe(watch)
+
+    async def _updates(self, watch: Watch) -> AsyncGenerator[Update, None]:
+        shown = await self._describe(watch)
+        yield shown
+        while not watch.is_settled:
+            is_quiet = True
+            async for item in watch.next(math.inf):
+                is_quiet = False
+                if not isinstance(item, Delta):
+                    for entry in _entries_of(watch.run_id, item):
+                        yield entry
+                elif item.run == watch.run_id:
+                    yield item
+            run = await self._describe(watch) if is_quiet else watch.run
+            if run != shown or watch.is_settled:
+                yield (shown := run)
+
+    async def _describe(self, watch: Watch) -> Run:
+        run = watch.run
+        if run.has_ended or watch.is_settled:
+            return run
+        if not await self._has_worker(run.agent):
+            return structs.replace(run, phase="waiting", waiting_for=f"a worker for the agent {run.agent}")
+        with suppress(UnavailableError):  # The run is worth giving without this.
+            if not await self._room.is_left():
+                return structs.replace(run, waiting_for="room in the store")
+        return run
+
+    async def _has_worker(self, agent: str) -> bool:
+        now = asyncio.get_running_loop().time()
+        if now - self._seen_alive.get(agent, -math.inf) > PRESENCE_SECONDS:
+            if not await agent_is_up(self.store, agent):
+                return False
+            self._seen_alive[agent] = now
+        return True
+
+
+def _entries_of(run: str, commit: Commit) -> list[Entry]:
+    return [entry for entry in entries(commit) if isinstance(entry.event, RunEvent) and entry.event.run == run]

@@ -1,0 +1,45 @@
+"""What one run may ask for besides its input."""
+
+from typing import Any
+
+from threadline.core.messages import Media, Message
+from threadline.core.steps import Fetch, Kind
+from threadline.core.values import Record
+
+
+class UseTool(Kind, frozen=True, tag="call_tool"):
+    """Call one of the agent's tools, with the run's input as its arguments."""
+
+    tool: str
+
+
+class Complete(Kind, frozen=True, tag="complete"):
+    """Call the model without offering it tools."""
+
+
+class SetHistory(Kind, frozen=True, tag="set_history"):
+    messages: tuple[Message, ...]
+
+
+Action = UseTool | Complete | Fetch | SetHistory
+
+
+class Options(Record, frozen=True):
+    attachments: tuple[Media, ...] = ()
+    """Images and documents, which follow the input in the user's message."""
+    model: str | None = None
+    """In place of the agent's model and its fallbacks."""
+    params: dict[str, Any] = {}
+    """Merged over the agent's."""
+    output_schema: dict[str, Any] | None = None
+    """In place of the agent's output type."""
+    action: Action | None = None
+    """One thing to do in place of the loop."""
+
+    @property
+    def is_spoken(self) -> bool:
+        """Whether the run's input joins the conversation."""
+        return self.action is None or isinstance(self.action, Complete)
+
+
+NO_OPTIONS = Options()

@@ -1,0 +1,79 @@
+import datetime
+
+import pytest
+from pydantic import BaseModel, field_validator
+
+from tests.support.provider import Reply, calls, in_turn
+from threadline import Agent
+from threadline.errors import InvalidError, SetupError
+
+GOOD = '{"order": 17, "due": "2027-01-02"}'
+
+
+class Refund(BaseModel):
+    order: int
+    due: datetime.date
+
+    @field_validator("order")
+    @classmethod
+    def exists(cls, order):
+        if order == 404:
+            raise ValueError("no such order")
+        if order == 0:
+            raise LookupError("a bug in the validator")
+        return order
+
+
+def look() -> str:
+    return "seen"
+
+
+@pytest.mark.parametrize(
+    ("first", "complaint"),
+    [
+        ("Certainly!", "not usable JSON"),
+        ('{"order": 17}', "- due: Field required"),
+        ('{"order": 404, "due": "2027-01-02"}', "no such order"),
+    ],
+)
+async def test_an_answer_that_does_not_fit_is_sent_back_with_its_flaws(system, first, complaint):
+    await system.start(Agent("a", tools=[look], output=Refund), script=in_turn(calls(("look", {})), first, GOOD))
+    run = await system.client.run("a", "Refund")
+    assert Refund.model_validate(run.output) == Refund(order=17, due=datetime.date(2027, 1, 2))
+    assert complaint in system.provider.requests[-1]["messages"][-1]["content"]
+    assert not any("tool_choice" in request for request in system.provider.requests)
+
+
+@pytest.mark.parametrize(
+    ("answer", "code", "requests"),
+    [
+        ("Never.", "invalid_output", 3),
+        (Reply("No.", finish="content_filter"), "refusal", 1),
+        ('{"order": 0, "due": "2027-01-02"}', "output_check_failed", 1),
+    ],
+)
+async def test_repairs_are_bounded_and_only_asked_for_when_they_could_help(system, answer, code, requests):
+    await system.start(Agent("a", output=Refund), script=in_turn(answer))
+    run = await system.client.run("a", "Refund")
+    assert (run.error.code, len(system.provider.requests)) == (code, requests)
+
+
+async def test_a_run_may_bring_its_own_schema_and_a_fenced_answer_is_read(system):
+    await system.start(Agent("a"), script=in_turn('["one"]', "Here:\n```json\n[1, 2]\n```"))
+    run = await system.client.complete("a", "Count", output={"type": "array", "items": {"type": "integer"}})
+    assert run.output == [1, 2]
+    assert "- 0: 'one' is not of type 'integer'" in system.provider.requests[-1]["messages"][-1]["content"]
+
+
+async def test_a_schema_never_makes_the_worker_fetch_an_address(system):
+    await system.start(Agent("a"), script=in_turn("1"))
+    run = await system.client.run("a", "Count", output={"$ref": f"{system.provider.base_url}/schema"})
+    assert run.error.code == "output_check_failed"
+
+
+async def test_a_bad_output_type_is_refused_where_it_is_written(system):
+    with pytest.raises(SetupError, match=r"not valid at \$\.type"):
+        Agent("a", output={"type": "thing"})
+    await system.start(Agent("a"), services=["agent"])
+    with pytest.raises(InvalidError, match="pydantic model"):
+        await system.client.run("a", "Hi", output="Refund")
