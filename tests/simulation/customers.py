@@ -29,8 +29,12 @@ class Customer:
         chance, client = self._chance, self._client
         plan = [chance.choices(TOOLS, k=chance.choice([1, 1, 2, 3])) for _ in range(chance.randint(0, 3))]
         await asyncio.sleep(chance.choice([0, 0, 1, 15]) * chance.random())
+        naming, tool = {"thread": self.thread, "id": self.run, "wait": 0}, chance.choice(TOOLS)
+        is_direct = chance.random() < 0.15
         for _ in range(chance.choice([1, 1, 2])):
-            await self._ask(lambda: client.run(AGENT, plan, thread=self.thread, id=self.run, wait=0))
+            await self._ask(
+                lambda: client.call_tool(AGENT, tool, **naming) if is_direct else client.run(AGENT, plan, **naming)
+            )
         if chance.random() < 0.15:
             await self._misspeak()
         if chance.random() < 0.15:
@@ -41,7 +45,7 @@ class Customer:
             for item in run.waiting:
                 answers = chance.choices(ANSWERS[item.kind], k=chance.choice([1, 1, 2]))
                 await asyncio.gather(*(self._answer(item.id, answer) for answer in answers))
-        if chance.random() < 0.2:
+        if chance.random() < 0.2 and not is_direct:
             # The client would not send what it can see in the log. A plain bus client does.
             await persist(
                 lambda: client.store.inbox.send(Address("default", self.thread), AGENT, Start(plan, self.run))
