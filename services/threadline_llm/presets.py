@@ -1,12 +1,20 @@
 """The providers that need no configuration beyond a key. This module imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from threadline.config import ProviderConfig
+    from threadline_llm.wire import Format
 
 
 @dataclass(frozen=True)
 class Dialect:
     """How one vendor's Chat Completions differs from what most servers accept."""
 
+    stream: bool = True
+    cache: bool = True
+    api_version: str | None = None
     token_limit: str | None = None
     """The only name under which it takes a limit on the reply's tokens."""
     asks_for_usage: bool = True
@@ -27,6 +35,7 @@ class Preset:
     default_model: str | None = None
     dialect: Dialect = Dialect()
     url_variable: str | None = None
+    format: str = "chat"
 
 
 PRESETS = {
@@ -63,3 +72,14 @@ PRESETS = {
     "ollama": Preset("http://127.0.0.1:11434/v1", dialect=Dialect(token_limit="max_tokens")),
     "generic": Preset(key_variable="GENERIC_API_KEY", url_variable="GENERIC_BASE_URL"),
 }
+
+
+def make_format(name: str, config: "ProviderConfig | None") -> "Format":
+    """The wire format of a preset, or of a provider that the user added."""
+    from threadline_llm.wire.chat import ChatCompletions
+
+    dialect = PRESETS.get(name, Preset()).dialect
+    if config:
+        given = config.model_dump(include={"stream", "cache", "api_version"}, exclude_none=True)
+        dialect = replace(dialect, **given)
+    return ChatCompletions(name, dialect)

@@ -2,6 +2,8 @@
 
 from typing import Literal, Protocol
 
+import httpx
+
 from threadline.calls import ModelRequest
 from threadline.core.steps import ModelReply
 
@@ -29,7 +31,11 @@ class Format(Protocol):
 
     path: str
 
-    def key_headers(self, key: str) -> dict[str, str]: ...
+    def url(self, base: httpx.URL) -> httpx.URL:
+        """Where requests go, given the provider's `base_url`."""
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        """The key's header, unless the key is empty, and any other that the format requires."""
 
     def encode(self, request: ModelRequest, model: str) -> bytes: ...
 

@@ -5,6 +5,8 @@ from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any
 
+import httpx
+
 from threadline.calls import ModelRequest
 from threadline.core.messages import Media, Message, Part, Prompt, Reasoning, Text, ToolCall, ToolResult
 from threadline.core.values import encode
@@ -29,8 +31,12 @@ class ChatCompletions:
         self._dialect = dialect
         self._call_id = re.compile(dialect.call_id)
 
+    def url(self, base: httpx.URL) -> httpx.URL:
+        url = base.copy_with(path=base.path.rstrip("/").removesuffix(self.path) + self.path)
+        return url.copy_set_param("api-version", version) if (version := self._dialect.api_version) else url
+
     def key_headers(self, key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"}
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     def reader(self, model: str) -> ChatReader:
         return ChatReader(f"{self._provider}.{model}")
