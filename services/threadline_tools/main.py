@@ -26,9 +26,13 @@ def main(folder: Path, settings: Settings) -> None:
     @asynccontextmanager
     async def service(store: Store) -> AsyncIterator[list[str]]:
         async with serve(
-            store, project.agents, project.config, slots=settings.slots, drain=settings.drain_seconds
-        ) as toolboxes:
-            yield toolboxes
+            store,
+            project.agents,
+            project.config,
+            slots=settings.slots,
+            drain=settings.drain_seconds,
+        ) as names:
+            yield names
         # Python waits for ever for a task that ignores cancellation, and for any thread that a tool started itself.
         deadline = threading.Timer(EXIT_SECONDS, _leave)
         deadline.daemon = True

@@ -1,20 +1,24 @@
-"""Serves every agent's Python tools, and every configured MCP server, as toolboxes."""
+"""Serves every agent's Python tools and skills, every named toolbox and every configured MCP server."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
-from threadline.agents import Agent
+from threadline.agents import Agent, App, Toolbox
 from threadline.config import Config
 from threadline.core.catalogue import own_toolbox
+from threadline.errors import SetupError
 from threadline.executor import Executor
 from threadline.store import Store
-from threadline_tools.functions import FunctionToolbox
+from threadline_tools.functions import AnyTool, FunctionToolbox
 from threadline_tools.jobs import Jobs
+from threadline_tools.registrar import Registrar
 from threadline_tools.servers.toolbox import HANDSHAKE_SECONDS, ServerToolbox
+from threadline_tools.skills import skill_tools
 from threadline_tools.threads import MAX_THREADS, Threads
-from threadline_tools.toolbox import Toolbox, perform
+from threadline_tools.toolbox import perform
 
 
 @asynccontextmanager
@@ -23,34 +27,53 @@ async def serve(
     agents: Mapping[str, Agent] | Iterable[Agent],
     config: Config | None = None,
     *,
+    toolboxes: Iterable[Toolbox] = (),
     slots: int = 2048,
     drain: float = 30.0,
     threads: int = MAX_THREADS,
     handshake: float = HANDSHAKE_SECONDS,
 ) -> AsyncIterator[list[str]]:
-    """Gives the names of the toolboxes. On leaving, calls in hand get `drain` seconds to end."""
+    """Gives the names of the toolboxes. On leaving, calls in hand get `drain` seconds to end.
+
+    `toolboxes` are served besides those that the agents hold.
+    """
     executor = Executor(store, slots)
     jobs = Jobs(executor.linger)
     pool = Threads(threads)
-    toolboxes: dict[str, Toolbox] = {
-        own_toolbox(agent.name): FunctionToolbox(agent.own_tools, jobs, pool)
-        for agent in (agents.values() if isinstance(agents, Mapping) else agents)
+    registrar = Registrar(store.registry)
+    app = App(*(agents.values() if isinstance(agents, Mapping) else agents), *toolboxes)
+    functions = {
+        name: FunctionToolbox(tools, jobs, pool)
+        for name, tools in _python_tools(app, config.folder if config else Path.cwd()).items()
     }
     servers: dict[str, ServerToolbox] = {}
     if config is not None:
         for name in config.server_names:
-            servers[name] = ServerToolbox(name, partial(config.server, name), config.folder, handshake)
-    toolboxes |= servers
+            if name in functions:
+                raise SetupError(f"A toolbox and an MCP server are both named {name!r}. Rename one.")
+            servers[name] = ServerToolbox(name, config, handshake, partial(registrar.note, name))
     try:
-        for name, toolbox in toolboxes.items():
+        for name, toolbox in (functions | servers).items():
             await executor.serve(store.subjects.tool_calls(name), partial(perform, toolbox))
         for server in servers.values():
             server.start()
-        yield list(toolboxes)
+        for name, toolbox in functions.items():
+            registrar.note(name, await toolbox.listing())
+        await registrar.start()
+        yield [*functions, *servers]
     finally:
         try:
             await executor.stop(drain)
         finally:
             jobs.close()
             pool.close()
-            await asyncio.gather(*(server.close() for server in servers.values()))
+            await asyncio.gather(registrar.close(), *(server.close() for server in servers.values()))
+
+
+def _python_tools(app: App, folder: Path) -> dict[str, Mapping[str, AnyTool]]:
+    tools: dict[str, Mapping[str, AnyTool]] = {name: toolbox.tools for name, toolbox in app.toolboxes.items()}
+    for agent in app.agents.values():
+        tools[own_toolbox(agent.name)] = agent.own_tools
+        if agent.skills:
+            tools[agent.skills_toolbox] = skill_tools(agent.skills, folder)
+    return tools

@@ -3,13 +3,12 @@
 import asyncio
 import importlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import structlog
 
 from threadline.calls import Call
-from threadline.config import ServerConfig
+from threadline.config import Config
 from threadline.core.steps import CallTool, Reconcile
 from threadline.core.values import Failure
 from threadline.errors import SetupError
@@ -30,10 +29,13 @@ CLOSE_SECONDS = 10.0
 
 
 class ServerToolbox:
-    def __init__(self, name: str, configure: Callable[[], ServerConfig], folder: Path, handshake: float) -> None:
+    def __init__(
+        self, name: str, config: Config, handshake: float, report: Callable[[Listing | Failure], None] = lambda _: None
+    ) -> None:
+        """`report` is told each new list of tools, and each failure to connect."""
         self._name = name
-        self._configure = configure
-        self._folder = folder
+        self._config = config
+        self._report = report
         self._handshake = handshake
         self._session: Session | None = None
         self._connecting: asyncio.Task[Session | Failure] | None = None
@@ -78,11 +80,14 @@ class ServerToolbox:
         # The old process may hold a lock or a port that the new one needs.
         await self._sessions.finish(CLOSE_SECONDS)
         try:
-            self._session = Session(self._name, self._configure(), self._folder, self._handshake)
+            self._session = Session(self._name, self._config.server(self._name), self._config.folder, self._handshake)
             self._sessions.spawn(self._session.run())
             await self._session.opened()
         except SetupError as error:
             log.warning("an MCP server did not start", server=self._name, reason=str(error))
-            return failure("server_unavailable", f"The MCP server {self._name!r} did not start. {error}")
+            problem = failure("server_unavailable", f"The MCP server {self._name!r} did not start. {error}")
+            self._report(problem)
+            return problem
+        self._report(self._session.offered.listing)
         log.info("connected to an MCP server", server=self._name, tools=len(self._session.offered.listing.specs))
         return self._session
