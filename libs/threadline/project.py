@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadline.agents import Agent
+from threadline.agents import Agent, Toolbox
 from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, Config, load_config
 from threadline.config.app_file import APP_FILE, AppFile
+from threadline.config.models import ModelNames
 from threadline.errors import SetupError
 
 Blame = Callable[[str, str, str], SetupError]
@@ -20,6 +21,7 @@ class Project:
     config: Config
     agents: dict[str, Agent]
     """Each has its `model` set."""
+    toolboxes: dict[str, Toolbox]
 
 
 def load_project(folder: Path | str) -> Project:
@@ -39,25 +41,25 @@ def load_project(folder: Path | str) -> Project:
         if name in agents:
             raise config.document.mistake(("agents", name), f"{APP_FILE} also has an agent {name!r}. Rename one.")
         agents[name] = _completed(_declared(name, config), config, functools.partial(in_config, name))
-    if not agents:
+    toolboxes = code.app.toolboxes
+    for name in config.server_names:
+        if name in toolboxes:
+            raise config.document.mistake(("mcp", "servers", name), f"{APP_FILE} has a toolbox {name!r}. Rename one.")
+    if not (agents or toolboxes or config.server_names or config.provider_names):
         raise SetupError(
             f"{config.folder} has no agents. Give them to `App(...)` in {APP_FILE} or list them under `agents` in "
             f"{CONFIG_FILE}. In a new folder, `threadline init` writes both files."
         )
-    return Project(config, agents)
+    return Project(config, agents, toolboxes)
 
 
 def model_problem(model: str) -> str | None:
-    """What is wrong with the form of a model string. Only its provider knows whether the model exists."""
-    provider, _, name = model.partition(".")
-    if model == PASSTHROUGH or (provider in PROVIDERS and name):
-        return None
-    if provider in PROVIDERS:
-        return f"The model {model!r} is only a provider. Write {provider}.MODEL, or give {provider} a `default_model`."
-    return (
-        f"The model {model!r} does not begin with a provider. Write provider.model, such as openai.gpt-4.1. "
-        f"The providers are {', '.join(PROVIDERS)}."
-    )
+    """What is wrong with a model string where there is no config. Only its provider knows whether the model exists."""
+    try:
+        ModelNames(PROVIDERS).resolve(model)
+    except SetupError as error:
+        return str(error)
+    return None
 
 
 def _declared(name: str, config: Config) -> Agent:
@@ -86,8 +88,6 @@ def _model(agent: Agent, model: str | None, config: Config, blame: Blame) -> str
             f"Agent {agent.name!r} has no model. Give it one, or set `default_model` in {CONFIG_FILE}: "
             f"provider.model, or {PASSTHROUGH} to try it without one.",
         )
-    if model in PROVIDERS and (name := config.default_model_of(model)):
-        model = f"{model}.{name}"
-    if problem := model_problem(model):
+    if problem := config.model_problem(model):
         raise blame("model", model, problem) if agent.model else config.document.mistake(("default_model",), problem)
     return model

@@ -57,11 +57,10 @@ def test_a_file_means_the_same_however_it_was_saved(load, saved):
     config = load(saved)
     assert config.default_model == "generic.qwen3"
     assert config.provider_names == ["generic"]
-    assert config.server("time").model_dump() == {
+    assert config.server("time").model_dump(exclude_defaults=True) == {
         "command": "mcp-server-time",
         "args": ["--version", "1.10", "no"],
         "env": {"DEBUG": "true"},
-        "cwd": None,
         "read_timeout_seconds": 2.5,
     }
     clock = config.agent("clock")
@@ -80,7 +79,7 @@ def test_sections_can_share_settings_through_anchors(load):
         (f"openai:\n  api_kye: {SECRET}\n", 2, "Did you mean 'api_key'?"),
         ("mcp:\n  servers:\n    a:\n      comand: x\n", 4, "Did you mean 'command'?"),
         ("agents:\n  a:\ninstruction: x\n", 3, "belongs under an agent's name"),
-        ("mcp:\n  servers:\n    a: {args: [x]}\n", 3, "mcp.servers.a.command is missing"),
+        ("mcp:\n  servers:\n    a: {args: [x]}\n", 3, "mcp.servers.a must have exactly one of `command`"),
         (f"openai:\n  api_key: a\n  api_key: {SECRET}\n", 3, "already on line 2"),
         (f"openai:\n\tapi_key: {SECRET}\n", 2, "Use spaces"),
         (f"openai:\n\u00a0\u00a0api_key: {SECRET}\n", 2, "no-break space"),

@@ -32,7 +32,7 @@ def test_agents_come_from_both_files_and_each_has_a_model(load):
         "sum": "passthrough",
         "own": "openai.gpt-4.1",
         "empty": "passthrough",
-        "local": "generic.qwen3",
+        "local": "generic",
     }
     assert list(project.agents["sum"].own_tools) == ["add"]
 
@@ -58,7 +58,7 @@ def test_an_app_imports_its_neighbours_and_their_mistakes_are_placed_in_them(loa
         ("clerk = Agent('a')", MODEL, r"app\.py: It defines no `app`.*App\(clerk\)"),
         ("app = Agent('a')", MODEL, r"app\.py, line 2: `app` is of type Agent"),
         ("app = App(Agent('a'))", "", r"app\.py, line 2: Agent 'a' has no model"),
-        ("app = App(Agent('a',\n model='gpt-4.1'))", "", r"app\.py, line 3: .*does not begin with a provider"),
+        ("app = App(Agent('a',\n model='qwen3'))", "", r"app\.py, line 3: .*does not begin with a provider"),
         ("app = App(Agent('a'))", "\ndefault_model: qwen3", r"yaml, line 2: .*does not begin with a provider"),
         ("app = App(Agent('a'))", "default_model: openai", r"yaml, line 1: .*only a provider"),
         ("app = App(Agent('a', servers=['time']))", MODEL, r"app\.py, line 2: .*no server 'time'"),

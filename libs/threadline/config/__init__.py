@@ -1,7 +1,8 @@
 """A project's threadline.yaml and .env."""
 
 from threadline.config.loading import CONFIG_FILE, Config, load_config
-from threadline.config.sections import PASSTHROUGH, PROVIDERS, AgentConfig, ProviderConfig, ServerConfig
+from threadline.config.models import Model, parse_model
+from threadline.config.sections import PASSTHROUGH, PROVIDERS, AgentConfig, Price, ProviderConfig, Root, ServerConfig
 from threadline.config.variables import read_dotenv
 
 __all__ = [
@@ -10,8 +11,12 @@ __all__ = [
     "PROVIDERS",
     "AgentConfig",
     "Config",
+    "Model",
+    "Price",
     "ProviderConfig",
+    "Root",
     "ServerConfig",
     "load_config",
+    "parse_model",
     "read_dotenv",
 ]

@@ -1,5 +1,6 @@
 """The whole file is checked when it is loaded, but a section's variables are resolved only when it is asked for."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,8 +9,17 @@ from pydantic_core import ErrorDetails
 
 from threadline.config.document import Document, Place
 from threadline.config.files import mistake, suggest
+from threadline.config.models import Model, ModelNames
 from threadline.config.problems import dotted, explain
-from threadline.config.sections import PROVIDERS, AgentConfig, ConfigFile, ProviderConfig, Section, ServerConfig
+from threadline.config.sections import (
+    PASSTHROUGH,
+    PROVIDERS,
+    AgentConfig,
+    ConfigFile,
+    ProviderConfig,
+    Section,
+    ServerConfig,
+)
 from threadline.config.variables import REFERENCE, UnsetVariableError, look_up, substitute
 from threadline.errors import SetupError
 
@@ -31,8 +41,14 @@ class Config:
 
     @property
     def provider_names(self) -> list[str]:
-        """The providers that have a section."""
-        return [name for name in self.document.data if name in PROVIDERS and self._written(name)]
+        """The providers that have a section: built-in ones, then the user's own."""
+        built_in = [name for name in self.document.data if name in PROVIDERS and self._written(name)]
+        return [*built_in, *(self._written("providers") or ())]
+
+    @property
+    def aliases(self) -> dict[str, tuple[str, ...]]:
+        """The user's own, each with the model strings that it gives. Those may be aliases too."""
+        return {name: self._alias(name) for name in self._written("aliases") or ()}
 
     @property
     def server_names(self) -> list[str]:
@@ -43,11 +59,32 @@ class Config:
         return list(self._written("agents") or ())
 
     def provider(self, name: str) -> ProviderConfig | None:
-        return self._section(ProviderConfig, name) if name in self.provider_names else None
+        return self._section(ProviderConfig, *_place_of(name)) if name in self.provider_names else None
 
     def default_model_of(self, provider: str) -> str | None:
         """Leaves the rest of the provider's section, with its key, unresolved."""
-        return self._text(provider, "default_model")
+        return self._text(*_place_of(provider), "default_model")
+
+    def resolve_model(self, text: str) -> list[Model]:
+        """The models that `text` stands for, in the order to try them. Its options are over an alias's own."""
+        aliases = self._written("aliases") or ()
+        return ModelNames(self._providers(), aliases, self._alias, self.default_model_of).resolve(text)
+
+    def model_problem(self, text: str) -> str | None:
+        """What `resolve_model` would refuse, as far as can be told without the variables that only llm has."""
+
+        def alias(name: str) -> list[str]:
+            written = _listed(self._written("aliases", name))
+            return [PASSTHROUGH if REFERENCE.search(each) else each for each in written]
+
+        def default_model_of(provider: str) -> str | None:
+            return REFERENCE.sub("0", self._written(*_place_of(provider), "default_model") or "")
+
+        try:
+            ModelNames(self._providers(), self._written("aliases") or (), alias, default_model_of).resolve(text)
+        except SetupError as error:
+            return str(error)
+        return None
 
     def server(self, name: str) -> ServerConfig:
         """Its `cwd`, if it has one, is absolute."""
@@ -68,6 +105,12 @@ class Config:
     def no_such_server(self, name: str) -> str:
         mend = suggest(name, self.server_names) if self.server_names else "Add it there."
         return f"There is no server {name!r} under `mcp.servers` in {CONFIG_FILE}. {mend}"
+
+    def _providers(self) -> list[str]:
+        return list(dict.fromkeys([*PROVIDERS, *self.provider_names]))
+
+    def _alias(self, name: str) -> tuple[str, ...]:
+        return tuple(map(str, _listed(self._resolved(self._written("aliases", name), ("aliases", name)))))
 
     def _written(self, *place: str) -> Any:
         value: Any = self.document.data
@@ -118,10 +161,36 @@ def load_config(folder: Path | str) -> Config:
     except ValidationError as error:
         if errors := [each for each in error.errors() if not _awaits_a_variable(each)]:
             raise explain(document, (), errors) from None
-    return Config(folder, document)
+    config = Config(folder, document)
+    _check_names(config)
+    return config
+
+
+def _check_names(config: Config) -> None:
+    document = config.document
+    for name in document.data.get("providers") or ():
+        if name in (*PROVIDERS, PASSTHROUGH):
+            raise document.mistake(
+                ("providers", name), f"{name!r} is built in. Move it to the top level, or rename it."
+            )
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            raise document.mistake(("providers", name), "Name a provider with up to 64 letters, digits and '_-'.")
+    for name, models in (document.data.get("aliases") or {}).items():
+        if problem := (config.model_problem(name) if models else "An alias needs a model. Give it one."):
+            raise document.mistake(("aliases", name), problem)
+
+
+def _place_of(provider: str) -> tuple[str, ...]:
+    return (provider,) if provider in PROVIDERS else ("providers", provider)
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
 
 
 def _awaits_a_variable(error: ErrorDetails) -> bool:
     """Whether the value is text that may be right once its variables are resolved."""
-    is_about_text = error["type"].endswith("_parsing") or error["type"] == "value_error"
-    return is_about_text and isinstance(error["input"], str) and REFERENCE.search(error["input"]) is not None
+    is_about_text = error["type"].endswith("_parsing") or error["type"] in ("value_error", "literal_error")
+    # A server's `target` decides what its other keys may be.
+    text = error["input"].get("target") if isinstance(error["input"], dict) else error["input"]
+    return is_about_text and isinstance(text, str) and REFERENCE.search(text) is not None

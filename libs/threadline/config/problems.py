@@ -80,7 +80,7 @@ def _section_at(place: Place) -> type[Section]:
     kind: Any = ConfigFile
     for key in place:
         is_section = isinstance(kind, type) and issubclass(kind, Section)
-        kind = kind.model_fields[key].annotation if is_section else get_args(kind)[1]
+        kind = kind.model_fields[key].annotation if is_section else get_args(kind)[-1]
         if type(None) in get_args(kind):
             kind = get_args(kind)[0]
     assert issubclass(kind, Section)

@@ -1,67 +1,15 @@
 """What threadline.yaml may hold. Its JSON Schema is generated from these classes, docstrings included."""
 
-import math
 import re
-from typing import Annotated, Any
-from urllib.parse import urlsplit
+import shlex
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
-from threadline.config.document import Unquoted
+from threadline.config.values import JsonObject, Names, Params, Text, WebAddress
 
 PASSTHROUGH = "passthrough"
 """The built-in model, which repeats the last user message."""
-
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_NUMERIC_PARAM = re.compile(r"temperature|seed|top_[pk]|min_p|\w+_penalty|max_\w*tokens")
-
-
-def _typed(value: Any) -> Any:
-    """Gives free-form values the types that JSON has."""
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    if not isinstance(value, Unquoted):
-        return value
-    if _NUMBER.fullmatch(value) and math.isfinite(float(value)):
-        return int(value) if value.lstrip("+-").isdigit() else float(value)
-    return {"true": True, "false": False}.get(value.lower(), str(value))
-
-
-def _params(params: dict[str, Any]) -> dict[str, Any]:
-    typed = _typed(params)
-    for name, value in typed.items():
-        if _NUMERIC_PARAM.fullmatch(name) and isinstance(value, str) and "${" not in value:
-            typed[name] = _typed(Unquoted(value.strip()))
-            if isinstance(typed[name], str):
-                raise ValueError(f"must give {name} as a number, such as 1 or 0.5")
-    return dict(typed)
-
-
-def _web_address(url: str) -> str:
-    try:
-        parts = urlsplit(url.strip())
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url.strip()
-    except ValueError:
-        pass  # Its message quotes the address, which may hold a password.
-    raise ValueError("must be an address such as http://127.0.0.1:8080/v1")
-
-
-def _empty_is_a_section(value: Any) -> Any:
-    return {} if value is None else value
-
-
-def _one_is_a_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _empty_is_text(value: Any) -> Any:
-    return "" if value is None else value
-
-
-Text = Annotated[str, BeforeValidator(_empty_is_text)]
 
 
 class Section(BaseModel):
@@ -71,17 +19,33 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _empty_is_left_out(cls, data: Any) -> Any:
-        data = _empty_is_a_section(data)
-        if not isinstance(data, dict):
+    def _as_meant(cls, data: Any) -> Any:
+        """An empty key or section is the same as none."""
+        if not isinstance(data, dict | None):
             return data
-        return {key: value for key, value in data.items() if value not in (None, "") or key not in cls.model_fields}
+        written = (data or {}).items()
+        return cls._completed({k: v for k, v in written if v not in (None, "") or k not in cls.model_fields})
+
+    @classmethod
+    def _completed(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return data
+
+
+class Price(Section):
+    """What a model costs, in dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cache_read: float | None = Field(default=None, ge=0)
+    """By default, as `input`."""
+    cache_write: float | None = Field(default=None, ge=0)
+    """By default, as `input`."""
 
 
 class ProviderConfig(Section):
     """How to reach a model provider. Only the llm service resolves its variables."""
 
-    base_url: Annotated[str, AfterValidator(_web_address)] | None = None
+    base_url: WebAddress | None = None
     """Where its API is, such as http://127.0.0.1:8080/v1."""
     api_key: SecretStr | None = None
     """Best given as "${NAME}", with NAME in the environment or in .env."""
@@ -89,21 +53,89 @@ class ProviderConfig(Section):
     """The model to use when a model string is only this provider's name."""
     default_headers: dict[str, Text] = Field(default={}, repr=False)
     """Sent with every request."""
+    format: Literal["chat", "responses", "anthropic"] | None = None
+    """Its wire format. By default a built-in provider's own, else `chat`."""
+    api_version: str | None = None
+    """Azure's `api-version`."""
+    max_concurrency: int | None = Field(default=None, ge=1)
+    """The most calls in flight at once, over all replicas."""
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    """The most calls to begin in a minute, over all replicas."""
+    stall_seconds: float | None = Field(default=None, gt=0)
+    """How long a reply may be silent before the attempt fails."""
+    stream: bool = True
+    """Whether to ask for replies as streams."""
+    cache: bool = True
+    """Whether to ask for prompt caching, where it must be asked for."""
+    prices: dict[str, Price] = {}
+    """By model, over the built-in prices."""
+
+
+class Root(Section):
+    """A folder that an MCP server is told it may work in."""
+
+    uri: str
+    """Such as file:///srv/data."""
+    name: str | None = None
 
 
 class ServerConfig(Section):
-    """An MCP server that speaks over standard input and output. Only the tools service resolves its variables."""
+    """An MCP server: a program to start, or an address. Only the tools service resolves its variables."""
 
-    command: str
+    command: str | None = None
     """The program, without its arguments."""
     args: list[str] = Field(default=[], repr=False)
     """Its arguments."""
     env: dict[str, Text] = Field(default={}, repr=False)
     """Variables for its environment."""
     cwd: str | None = None
-    """The folder that it runs in, relative to this file's."""
+    """The folder that it runs in, relative to the project's."""
+    url: WebAddress | None = Field(default=None, repr=False)
+    """The address of a server that is already running."""
+    headers: dict[str, Text] = Field(default={}, repr=False)
+    """Sent with every request to `url`."""
+    bearer_token: SecretStr | None = None
+    """Sent to `url` as `Authorization: Bearer ...`."""
+    target: str | None = Field(default=None, repr=False)
+    """An address or a whole command line, in place of `url`, or of `command` and `args`."""
+    transport: Literal["stdio", "http", "sse"] = "stdio"
+    """By default `stdio` for a command, `sse` for an address that ends in /sse, and `http` for any other."""
+    roots: list[Root] = []
+    """The folders that it is told it may work in."""
     read_timeout_seconds: float | None = Field(default=None, gt=0)
     """How long one tool call may take."""
+    trusted: bool = False
+    """Whether to believe its hints that a tool is read-only or idempotent, and so may be tried again."""
+    approval: Names = []
+    """The tools that wait for a person's approval. `*` matches any text."""
+
+    @classmethod
+    def _completed(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(data.get("target"), str):
+            if data.keys() & {"command", "args", "url"}:
+                raise ValueError("has `target`, which stands for `url` or for `command` and `args`. Keep one")
+            data = data | _reached_by(data["target"].strip()) | {"target": None}
+        if isinstance(url := data.get("url"), str):
+            return {"transport": "sse" if re.match(r"[^?#]*/sse/?(?:[?#]|$)", url.strip()) else "http"} | data
+        return data
+
+    @model_validator(mode="after")
+    def _is_reached_one_way(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("must have exactly one of `command`, `url` and `target`")
+        if (self.transport == "stdio") != (self.url is None):
+            raise ValueError("has the wrong `transport`. Leave it out, or use stdio with a command and only there")
+        return self
+
+
+def _reached_by(target: str) -> dict[str, Any]:
+    if re.match("https?://", target, re.IGNORECASE):
+        return {"url": target}
+    try:
+        command, *args = shlex.split(target)
+    except ValueError:
+        raise ValueError("has a `target` that is not a command line. Close its quotes") from None
+    return {"command": command, "args": args}
 
 
 class AgentConfig(Section):
@@ -111,13 +143,23 @@ class AgentConfig(Section):
 
     instruction: str = ""
     """The system prompt."""
-    model: str | None = None
-    """`provider.model`. By default, `default_model`."""
-    servers: Annotated[list[str], BeforeValidator(_one_is_a_list)] = []
+    model: Names = []
+    """`provider.model` or an alias, or a list of them to try in turn. By default, `default_model`."""
+    servers: Names = []
     """The MCP servers whose tools it may call, by their names under `mcp.servers`."""
+    toolboxes: Names = []
+    """The toolboxes whose tools it may call: app.py's, or those that another deployment serves."""
+    tool_filter: dict[str, Names] = {}
+    """For a server or toolbox, the only tools of it to offer. `*` matches any text."""
+    skills: Names = []
+    """Folders to look in for SKILL.md, relative to the project's."""
+    output: JsonObject | None = None
+    """A JSON Schema that the answer must fit."""
+    max_repairs: int = Field(default=2, ge=0)
+    """How often the model may mend an answer that does not fit `output`."""
     description: str = ""
     """What it is for."""
-    params: Annotated[dict[str, Any], AfterValidator(_params)] = {}
+    params: Params = {}
     """For the model, such as `temperature` and `max_tokens`."""
     use_history: bool = True
     """Whether the model sees the thread's earlier runs."""
@@ -136,7 +178,9 @@ class ConfigFile(Section):
     """threadline.yaml: model providers, MCP servers, and agents that need no code."""
 
     default_model: str | None = None
-    """`provider.model`, or `passthrough`, for agents that name no model."""
+    """`provider.model`, an alias or `passthrough`, for agents that name no model."""
+    aliases: dict[str, Names] = {}
+    """Names for models. Each gives a model string, or a list of them to try in turn."""
     generic: ProviderConfig | None = None
     openai: ProviderConfig | None = None
     ollama: ProviderConfig | None = None
@@ -148,9 +192,12 @@ class ConfigFile(Section):
     deepseek: ProviderConfig | None = None
     mistral: ProviderConfig | None = None
     azure: ProviderConfig | None = None
+    providers: dict[str, ProviderConfig] = {}
+    """Your own providers, by name."""
     mcp: McpConfig = McpConfig()
     agents: dict[str, AgentConfig] = {}
     """Agents, by name."""
 
 
 PROVIDERS = tuple(name for name, field in ConfigFile.model_fields.items() if field.annotation == ProviderConfig | None)
+"""The built-in ones."""

@@ -1,0 +1,61 @@
+"""The kinds of value that several sections share, and how each is read from the text that was written."""
+
+import math
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator
+
+from threadline.config.document import Unquoted
+
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
+_NUMERIC_PARAM = re.compile(r"temperature|seed|top_[pk]|min_p|\w+_penalty|max_\w*tokens")
+
+
+def typed(value: Any) -> Any:
+    """Gives free-form values the types that JSON has."""
+    if isinstance(value, dict):
+        return {key: typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    if not isinstance(value, Unquoted):
+        return value
+    if _NUMBER.fullmatch(value) and math.isfinite(float(value)):
+        return int(value) if value.lstrip("+-").isdigit() else float(value)
+    return {"true": True, "false": False}.get(value.lower(), str(value))
+
+
+def typed_params(written: dict[str, Any]) -> dict[str, Any]:
+    params = typed(written)
+    for name, value in params.items():
+        if _NUMERIC_PARAM.fullmatch(name) and isinstance(value, str) and "${" not in value:
+            params[name] = typed(Unquoted(value.strip()))
+            if isinstance(params[name], str):
+                raise ValueError(f"must give {name} as a number, such as 1 or 0.5")
+    return dict(params)
+
+
+def _web_address(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.strip()
+    except ValueError:
+        pass  # Its message quotes the address, which may hold a password.
+    raise ValueError("must be an address such as http://127.0.0.1:8080/v1")
+
+
+def _one_is_a_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _empty_is_text(value: Any) -> Any:
+    return "" if value is None else value
+
+
+Text = Annotated[str, BeforeValidator(_empty_is_text)]
+Names = Annotated[list[str], BeforeValidator(_one_is_a_list, json_schema_input_type=list[str] | str)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+Params = Annotated[dict[str, Any], AfterValidator(typed_params)]
+JsonObject = Annotated[dict[str, Any], AfterValidator(typed)]
