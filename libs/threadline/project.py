@@ -1,4 +1,4 @@
-"""A folder's app.py and threadline.yaml, as one checked set of agents."""
+"""A folder's app.py and config, as one checked set of agents."""
 
 import dataclasses
 import functools
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadline.agents import Agent, Toolbox
-from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, Config, load_config
+from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, AgentConfig, Config, load_config
 from threadline.config.app_file import APP_FILE, AppFile
 from threadline.config.models import ModelNames
 from threadline.errors import SetupError
@@ -20,12 +20,24 @@ Blame = Callable[[str, str, str], SetupError]
 class Project:
     config: Config
     agents: dict[str, Agent]
-    """Each has its `model` set."""
     toolboxes: dict[str, Toolbox]
 
 
 def load_project(folder: Path | str) -> Project:
-    config = load_config(folder)
+    """Each of its agents has its `model` set."""
+    return _load(load_config(folder), Config.agent, _with_models)
+
+
+def load_tools(folder: Path | str) -> Project:
+    """For the tools service, which needs neither models nor instructions, nor the variables in them."""
+    return _load(load_config(folder), Config.tools_of, lambda agent, config, blame: agent)
+
+
+def _load(
+    config: Config,
+    section: Callable[[Config, str], AgentConfig],
+    complete: Callable[[Agent, Config, Blame], Agent],
+) -> Project:
     code = AppFile(config.folder)
 
     def in_code(agent: str, field: str, value: str, text: str) -> SetupError:
@@ -34,13 +46,17 @@ def load_project(folder: Path | str) -> Project:
     def in_config(agent: str, field: str, value: str, text: str) -> SetupError:
         return config.document.mistake(("agents", agent, field), text)
 
-    agents = {
-        name: _completed(agent, config, functools.partial(in_code, name)) for name, agent in code.app.agents.items()
-    }
+    def checked(agent: Agent, blame: Blame) -> Agent:
+        for server in agent.servers:
+            if server not in config.server_names:
+                raise blame("servers", server, f"Agent {agent.name!r}: {config.no_such_server(server)}")
+        return complete(agent, config, blame)
+
+    agents = {name: checked(agent, functools.partial(in_code, name)) for name, agent in code.app.agents.items()}
     for name in config.agent_names:
         if name in agents:
             raise config.document.mistake(("agents", name), f"{APP_FILE} also has an agent {name!r}. Rename one.")
-        agents[name] = _completed(_declared(name, config), config, functools.partial(in_config, name))
+        agents[name] = checked(_declared(name, section(config, name), config), functools.partial(in_config, name))
     toolboxes = code.app.toolboxes
     for name in config.server_names:
         if name in toolboxes:
@@ -62,18 +78,14 @@ def model_problem(model: str) -> str | None:
     return None
 
 
-def _declared(name: str, config: Config) -> Agent:
-    fields = config.agent(name).model_dump()
+def _declared(name: str, section: AgentConfig, config: Config) -> Agent:
     try:
-        return Agent(name, **fields)
+        return Agent(name, **section.model_dump())
     except SetupError as error:
         raise config.document.mistake(("agents", name), str(error)) from None
 
 
-def _completed(agent: Agent, config: Config, blame: Blame) -> Agent:
-    for server in agent.servers:
-        if server not in config.server_names:
-            raise blame("servers", server, f"Agent {agent.name!r}: {config.no_such_server(server)}")
+def _with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
     if len(agent.models) > 1:
         return dataclasses.replace(agent, model=[_model(agent, each, config, blame) for each in agent.models])
     return dataclasses.replace(agent, model=_model(agent, next(iter(agent.models), None), config, blame))
@@ -85,7 +97,7 @@ def _model(agent: Agent, model: str | None, config: Config, blame: Blame) -> str
         raise blame(
             "model",
             agent.name,
-            f"Agent {agent.name!r} has no model. Give it one, or set `default_model` in {CONFIG_FILE}: "
+            f"Agent {agent.name!r} has no model. Give it one, or set `default_model` in {config.document.file.name}: "
             f"provider.model, or {PASSTHROUGH} to try it without one.",
         )
     if problem := config.model_problem(model):

@@ -1,3 +1,4 @@
+import logging
 from functools import partial
 from pathlib import Path
 
@@ -6,10 +7,15 @@ from threadline.service import run_service
 from threadline.settings import Settings
 from threadline_agent.service import serve
 
+log = logging.getLogger(__name__)
+
 
 def main(folder: Path, settings: Settings) -> None:
-    agents = load_project(folder).agents
+    project = load_project(folder)
+    # Three services load these files, and this one speaks for them all.
+    for warning in project.config.warnings:
+        log.warning("%s", warning)
     service = partial(
-        serve, agents=agents, slots=settings.slots, lease=settings.lease_seconds, drain=settings.drain_seconds
+        serve, agents=project.agents, slots=settings.slots, lease=settings.lease_seconds, drain=settings.drain_seconds
     )
     run_service("agent", service, settings)

@@ -81,3 +81,18 @@ def test_an_exception_on_import_does_not_reveal_a_secret(load, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "tok-4f9a8b7c6d5e")
     with pytest.raises(SetupError, match=r"line 3: ValueError: .*'\[hidden\]'"):
         load("import os\nint(os.environ['SHOP_TOKEN'])")
+
+
+def test_an_agent_in_the_config_can_have_typed_output_and_fallbacks(load):
+    output = "{type: object, properties: {n: {type: integer, minimum: 1}}, additionalProperties: false}"
+    agent = load(config=f"agents:\n  a:\n    model: [haiku, passthrough]\n    output: {output}").agents["a"]
+    assert agent.models == ("haiku", "passthrough")
+    assert agent.output_schema["properties"]["n"]["minimum"] == 1
+    assert agent.output_schema["additionalProperties"] is False
+
+
+def test_an_app_may_hold_only_toolboxes_but_none_named_as_a_server(load):
+    app = "from threadline import Toolbox\napp = App(Toolbox('time', []))"
+    assert list(load(app, "").toolboxes) == ["time"]
+    with pytest.raises(SetupError, match=r"line 1: app\.py has a toolbox 'time'"):
+        load(app, "mcp: {servers: {time: {command: x}}}")

@@ -1,8 +1,9 @@
-"""A project's threadline.yaml and .env."""
+"""A project's threadline.yaml, secrets, agent cards and .env."""
 
-from threadline.config.loading import CONFIG_FILE, Config, load_config
+from threadline.config.loading import Config, load_config
 from threadline.config.models import Model, parse_model
 from threadline.config.sections import PASSTHROUGH, PROVIDERS, AgentConfig, Price, ProviderConfig, Root, ServerConfig
+from threadline.config.sources import CONFIG_FILE
 from threadline.config.variables import read_dotenv
 
 __all__ = [

@@ -1,139 +1,106 @@
-"""A YAML file as dicts, lists and strings, with the line of each.
+"""Settings from one file or several, as dicts, lists and strings that know where they were written."""
 
-Scalars stay as they were written, and the field that takes one gives it a type. YAML's own guesses would turn the
-argument `1.10` into `1.1` and an agent named `no` into False. No message quotes the file, which may hold secrets.
-"""
-
-import re
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from threadline.config.files import decode, mistake, read_bytes
+from threadline.config.yaml_file import Place, YamlFile
 from threadline.errors import SetupError
 
-MAX_DEPTH = 32
-MAX_VALUES = 100_000
-"""Counted after aliases are expanded."""
+__all__ = ["Document", "Origin", "Place"]
 
-Place = tuple[str | int, ...]
-
-_TAG = "tag:yaml.org,2002:"
-# In an indent or after a key, where YAML takes it for a letter.
-_ODD_SPACE = re.compile("^ *(?:[\\w-]+:|-)?[\u00a0\u2000-\u200b\u202f\u3000]", re.MULTILINE)
-_QUOTE_IT = "Put the value in quotes."
-# By a phrase in the parser's complaint.
-_MENDS = {
-    "'\\t'": "YAML does not allow a tab here. Use spaces.",
-    "mapping values are not allowed": "There is a ':' where none can be. Line the key up with its neighbours, give "
-    "each key a ': ', and put a value that holds ': ' in quotes.",
-    "could not find expected ':'": "This is not `key: value`. Put ': ' after the key, or indent the line if it "
-    "continues the one above.",
-    "escape": "A backslash in double quotes begins an escape. Use single quotes, or write \\\\.",
-    "quoted scalar": "A quote is opened here and never closed. Close it.",
-    "flow mapping": "The { } here is not complete. Close it, separate its entries with commas, and put any "
-    "${VARIABLE} in quotes.",
-    "flow sequence": "The [ ] here is not complete. Close it, separate its items with commas, and put any "
-    "${VARIABLE} in quotes.",
-    "single document": "A second document begins here. Remove the '---'.",
-    "alias": f"A value that begins with '*' must name an anchor above it. {_QUOTE_IT}",
-    "'`'": "Nothing can begin with a backtick. Remove a Markdown fence, or put the value in quotes.",
-    "cannot start any token": f"A value cannot begin with this character. {_QUOTE_IT}",
-    "expected <block end>": "This does not line up with the lines above, or has text after a closing quote. "
-    "Check its indentation and quotes.",
-}
-
-
-class Unquoted(str):
-    """A scalar that was written without quotes, and so may be meant as a number or a boolean."""
+Origin = tuple[Path, int | None]
+"""A file, and a line in it."""
 
 
 class Document:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, text: str | None = None) -> None:
+        """`text` stands for the file's own."""
+        parsed = YamlFile(file, decode(file, read_bytes(file) or b"") if text is None else text)
         self.file = file
-        self._lines: dict[Place, int] = {}
-        self._values = 0
-        root = self._compose(decode(file, read_bytes(file) or b""))
-        data = None if root is None else self._build(root, ())
-        if isinstance(data, str) and _ODD_SPACE.match(data):
-            raise self._odd_space(self.line(()))
-        if not isinstance(data, dict | None):
-            raise self.mistake((), "The file must hold `key: value` lines, such as `default_model: openai.gpt-4.1`.")
-        self.data: dict[str, Any] = data or {}
+        self.data = parsed.data
+        self._origins = {place: (file, line) for place, line in parsed.lines.items()}
+        self._warnings: dict[str, list[Origin]] = {}
+
+    def origin(self, place: Place) -> tuple[Path, int]:
+        """Of the value at `place`, or of the nearest that encloses it."""
+        enclosing = (place[:n] for n in range(len(place), 0, -1))
+        return next((self._origins[each] for each in enclosing if each in self._origins), (self.file, 1))
 
     def mistake(self, place: Place, text: str) -> SetupError:
-        return mistake(self.file, self.line(place), text)
+        return mistake(*self.origin(place), text)
 
-    def line(self, place: Place) -> int:
-        """Of the value at `place`, or of the nearest that encloses it."""
-        return next((self._lines[place[:n]] for n in range(len(place), -1, -1) if place[:n] in self._lines), 1)
+    @property
+    def warnings(self) -> list[str]:
+        """One for each thing that was said, however many places it was said of."""
+        return [
+            str(mistake(*first, f"{text} The same goes for {len(others)} more." if others else text))
+            for text, (first, *others) in self._warnings.items()
+        ]
 
-    def _compose(self, text: str) -> yaml.Node | None:
-        # Spaces and tabs that trail a line cannot be seen, and the parser refuses the tabs.
-        text = re.sub(r"(?<![ \t])[ \t]*\t[ \t]*$", "", text, flags=re.MULTILINE)
-        try:
-            root: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
-        except yaml.MarkedYAMLError as error:
-            if odd := _ODD_SPACE.search(text):
-                raise self._odd_space(text.count("\n", 0, odd.start()) + 1) from None
-            raise self._syntax_mistake(error) from None
-        except yaml.reader.ReaderError as error:
-            line = text.count("\n", 0, error.position) + 1
-            raise mistake(self.file, line, "There is a control character here. Remove it.") from None
-        except RecursionError:
-            raise mistake(self.file, None, f"It nests deeper than the limit of {MAX_DEPTH} levels.") from None
-        return root
+    def warn(self, origin: Origin, text: str) -> None:
+        self._warnings.setdefault(text, []).append(origin)
 
-    def _odd_space(self, line: int) -> SetupError:
-        return mistake(self.file, line, "There is a no-break space here, as from a web page. Type a plain one.")
+    def ignore(self, place: Place, mend: str = "") -> None:
+        """Drops a key, with a warning unless it was empty."""
+        if self.pop(place) is not None:
+            self.warn(self.origin(place), f"{place[-1]!r} is not supported, so it is ignored.{mend}")
 
-    def _syntax_mistake(self, error: yaml.MarkedYAMLError) -> SetupError:
-        complaint = f"{error.context} {error.problem}"
-        phrase = next((phrase for phrase in _MENDS if phrase in complaint), "")
-        # The parser notices that something was left open only later, often at the end of the file.
-        is_left_open = phrase in ("could not find expected ':'", "quoted scalar", "flow mapping", "flow sequence")
-        mark = error.context_mark if is_left_open else error.problem_mark
-        mend = _MENDS.get(phrase, "This is not valid YAML. Check its indentation, brackets and quotes.")
-        return mistake(self.file, mark.line + 1 if mark else None, mend)
-
-    def _build(self, node: yaml.Node, place: Place) -> Any:
-        self._lines.setdefault(place, node.start_mark.line + 1)
-        self._values += 1
-        if len(place) > MAX_DEPTH or self._values > MAX_VALUES:
-            raise self.mistake(place, f"The limits are {MAX_DEPTH} levels and {MAX_VALUES} values. Use fewer aliases.")
-        if not node.tag.startswith(_TAG):
-            raise self.mistake(place, f"A value that begins with '!' is a YAML tag, and none is supported. {_QUOTE_IT}")
-        if isinstance(node, yaml.MappingNode):
-            return {key: self._build(value, (*place, key)) for key, value in self._entries(node, place).items()}
-        if isinstance(node, yaml.SequenceNode):
-            return [self._build(item, (*place, index)) for index, item in enumerate(node.value)]
-        assert isinstance(node, yaml.ScalarNode)
-        if node.tag == f"{_TAG}null":
-            return None
-        return node.value if node.style else Unquoted(node.value)
-
-    def _entries(self, node: yaml.Node, place: Place, merges: int = 0) -> dict[str, yaml.Node]:
-        """A mapping's own entries, over those that it takes from others with `<<`."""
-        self._values += 1
-        if not isinstance(node, yaml.MappingNode) or merges > MAX_DEPTH or self._values > MAX_VALUES:
-            raise self.mistake(place, "`<<` must name other sections by their anchors, as in `<<: *defaults`.")
-        own: dict[str, yaml.Node] = {}
-        lines: dict[str, int] = {}
-        merged: dict[str, yaml.Node] = {}
-        for key, value in node.value:
-            line = key.start_mark.line + 1
-            if not isinstance(key, yaml.ScalarNode):
-                raise mistake(self.file, line, f"A key must be a name, and this is in brackets. {_QUOTE_IT}")
-            if _ODD_SPACE.match(key.value):
-                raise self._odd_space(line)
-            if key.tag == f"{_TAG}merge":
-                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    merged = self._entries(source, place, merges + 1) | merged
-            elif key.value in own:
-                raise mistake(self.file, line, f"This key is already on line {lines[key.value]}. Join the two.")
+    def get(self, place: Place) -> Any:
+        value: Any = self.data
+        for key in place:
+            if isinstance(value, list) and isinstance(key, int):
+                value = value[key]
             else:
-                own[key.value], lines[key.value] = value, line
-                if not merges:
-                    self._lines[(*place, key.value)] = line
-        return merged | own
+                value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def keys(self, place: Place) -> list[str]:
+        return list(section) if isinstance(section := self.get(place), dict) else []
+
+    def has(self, place: Place) -> bool:
+        return place[-1] in self.keys(place[:-1])
+
+    def pop(self, place: Place) -> Any:
+        return self.get(place[:-1]).pop(place[-1]) if self.has(place) else None
+
+    def put(self, place: Place, value: Any, origin: tuple[Path, int] | None = None) -> bool:
+        """Never replaces what was written, even a mistake: that is for validation to report. True if it was put."""
+        section = self.data
+        for key in map(str, place[:-1]):
+            if section.get(key) is None:
+                section[key] = {}
+            if not isinstance(section := section[key], dict):
+                return False
+        if section.get(str(place[-1])) is not None:
+            return False
+        section[str(place[-1])] = value
+        if origin:
+            self._origins[place] = origin
+        return True
+
+    def move(self, source: Place, target: Place) -> None:
+        if self.has(source) and self.put(target, self.pop(source)):
+            moved = {place: origin for place, origin in self._origins.items() if place[: len(source)] == source}
+            self._origins |= {(*target, *place[len(source) :]): origin for place, origin in moved.items()}
+
+    def merge(self, other: "Document", at: Place = ()) -> None:
+        """Sections are joined key by key. Any other value of `other`'s wins, unless it is empty."""
+        if at:
+            self.put(at, {}, (other.file, 1))
+        self._merge(self.get(at), other, at, ())
+
+    def _merge(self, section: dict[str, Any], other: "Document", at: Place, within: Place) -> None:
+        for key, value in other.get(within).items():
+            place = (*within, key)
+            if isinstance(value, dict) and isinstance(section.get(key), dict):
+                self._merge(section[key], other, at, place)
+            elif value is not None or key not in section:
+                section[key] = value
+                self._adopt(other, at, place)
+
+    def _adopt(self, other: "Document", at: Place, place: Place) -> None:
+        self._origins[(*at, *place)] = other.origin(place)
+        value = other.get(place)
+        for key in range(len(value)) if isinstance(value, list) else other.keys(place):
+            self._adopt(other, at, (*place, key))

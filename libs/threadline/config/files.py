@@ -8,6 +8,7 @@ from pathlib import Path
 from threadline.errors import SetupError
 
 MAX_FILE_BYTES = 1024 * 1024
+BEGINNING_BYTES = 64 * 1024
 
 # UTF-32 comes first, since its little-endian mark begins with UTF-16's.
 _MARKS = {
@@ -53,6 +54,20 @@ def decode(file: Path, data: bytes, unmarked: str = "utf-8") -> str:
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise mistake(file, line, f"This is not {encoding.upper()} text. Save the file as UTF-8.") from None
+    return _plain(text)
+
+
+def beginning(file: Path) -> str:
+    """Enough of any file to tell what kind it is. Empty if it cannot be read."""
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(BEGINNING_BYTES)
+    except OSError:
+        return ""
+    return _plain(data.decode(_encoding_of(data) or "utf-8", "replace"))
+
+
+def _plain(text: str) -> str:
     # Old DOS tools end a file with Ctrl-Z.
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 

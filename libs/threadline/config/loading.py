@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
+from threadline.config.assembly import assemble
 from threadline.config.document import Document, Place
 from threadline.config.files import mistake, suggest
 from threadline.config.models import Model, ModelNames
@@ -15,7 +15,6 @@ from threadline.config.sections import (
     PASSTHROUGH,
     PROVIDERS,
     AgentConfig,
-    ConfigFile,
     ProviderConfig,
     Section,
     ServerConfig,
@@ -23,17 +22,20 @@ from threadline.config.sections import (
 from threadline.config.variables import REFERENCE, UnsetVariableError, look_up, substitute
 from threadline.errors import SetupError
 
-CONFIG_FILE = "threadline.yaml"
-
 S = TypeVar("S", bound=Section)
 
 
 class Config:
-    """threadline.yaml. Any method may raise `SetupError`, for a variable that is unset or of the wrong type."""
+    """A folder's settings. Any method may raise `SetupError`, for a variable that is unset or of the wrong type."""
 
     def __init__(self, folder: Path, document: Document) -> None:
         self.folder = folder
         self.document = document
+
+    @property
+    def warnings(self) -> list[str]:
+        """What was ignored. Loading prints nothing, since every service loads the same files."""
+        return self.document.warnings
 
     @property
     def default_model(self) -> str | None:
@@ -48,7 +50,11 @@ class Config:
     @property
     def aliases(self) -> dict[str, tuple[str, ...]]:
         """The user's own, each with the model strings that it gives. Those may be aliases too."""
-        return {name: self._alias(name) for name in self._written("aliases") or ()}
+        return {name: self._alias(name) for name in self.alias_names}
+
+    @property
+    def alias_names(self) -> list[str]:
+        return self.document.keys(("aliases",))
 
     @property
     def server_names(self) -> list[str]:
@@ -59,7 +65,15 @@ class Config:
         return list(self._written("agents") or ())
 
     def provider(self, name: str) -> ProviderConfig | None:
-        return self._section(ProviderConfig, *_place_of(name)) if name in self.provider_names else None
+        """`responses` is OpenAI's other API, so it is reached as `openai` is unless it has an address or a key."""
+        own = self._section(ProviderConfig, *_place_of(name)) if name in self.provider_names else None
+        if name != "responses" or (own and (own.base_url or own.api_key)) or not (openai := self.provider("openai")):
+            return own
+        own = own or ProviderConfig()
+        headers = openai.default_headers | own.default_headers
+        return own.model_copy(
+            update={"base_url": openai.base_url, "api_key": openai.api_key, "default_headers": headers}
+        )
 
     def default_model_of(self, provider: str) -> str | None:
         """Leaves the rest of the provider's section, with its key, unresolved."""
@@ -67,8 +81,7 @@ class Config:
 
     def resolve_model(self, text: str) -> list[Model]:
         """The models that `text` stands for, in the order to try them. Its options are over an alias's own."""
-        aliases = self._written("aliases") or ()
-        return ModelNames(self._providers(), aliases, self._alias, self.default_model_of).resolve(text)
+        return ModelNames(self._providers(), self.alias_names, self._alias, self.default_model_of).resolve(text)
 
     def model_problem(self, text: str) -> str | None:
         """What `resolve_model` would refuse, as far as can be told without the variables that only llm has."""
@@ -81,7 +94,7 @@ class Config:
             return REFERENCE.sub("0", self._written(*_place_of(provider), "default_model") or "")
 
         try:
-            ModelNames(self._providers(), self._written("aliases") or (), alias, default_model_of).resolve(text)
+            ModelNames(self._providers(), self.alias_names, alias, default_model_of).resolve(text)
         except SetupError as error:
             return str(error)
         return None
@@ -98,13 +111,17 @@ class Config:
     def agent(self, name: str) -> AgentConfig:
         return self._section(AgentConfig, "agents", name)
 
+    def tools_of(self, agent: str) -> AgentConfig:
+        """Only the keys that say where its tools come from, so the others' variables need not be set."""
+        return self._section(AgentConfig, "agents", agent, only=("servers", "toolboxes", "tool_filter", "skills"))
+
     def variable(self, name: str) -> str | None:
         """From the environment, else from the folder's .env."""
         return look_up(name, self.folder)
 
     def no_such_server(self, name: str) -> str:
         mend = suggest(name, self.server_names) if self.server_names else "Add it there."
-        return f"There is no server {name!r} under `mcp.servers` in {CONFIG_FILE}. {mend}"
+        return f"There is no server {name!r} under `mcp.servers` in {self.document.file.name}. {mend}"
 
     def _providers(self) -> list[str]:
         return list(dict.fromkeys([*PROVIDERS, *self.provider_names]))
@@ -113,17 +130,15 @@ class Config:
         return tuple(map(str, _listed(self._resolved(self._written("aliases", name), ("aliases", name)))))
 
     def _written(self, *place: str) -> Any:
-        value: Any = self.document.data
-        for key in place:
-            value = value.get(key) if value else None
-        return value
+        return self.document.get(place)
 
     def _text(self, *place: str) -> str | None:
         return str(self._resolved(self._written(*place), place) or "").strip() or None
 
-    def _section(self, kind: type[S], *place: str) -> S:
+    def _section(self, kind: type[S], *place: str, only: tuple[str, ...] = ()) -> S:
+        written = {key: self._written(*place, key) for key in only or self.document.keys(place)}
         try:
-            return kind.model_validate(self._resolved(self._written(*place), place))
+            return kind.model_validate(self._resolved(written, place))
         except ValidationError as error:
             raise explain(self.document, place, error.errors()) from None
 
@@ -150,18 +165,7 @@ def load_config(folder: Path | str) -> Config:
     folder = Path(folder).resolve()
     if not folder.is_dir():
         raise SetupError(f"{folder} is not a folder. Name the one with your app, or make one with `threadline init`.")
-    file = folder / CONFIG_FILE
-    if not file.exists():
-        for misnamed in (file.with_suffix(".yml"), file.with_suffix(".yaml.txt")):
-            if misnamed.exists():
-                raise mistake(misnamed, None, f"Threadline reads only {CONFIG_FILE}. Rename it.")
-    document = Document(file)
-    try:
-        ConfigFile.model_validate(document.data)
-    except ValidationError as error:
-        if errors := [each for each in error.errors() if not _awaits_a_variable(each)]:
-            raise explain(document, (), errors) from None
-    config = Config(folder, document)
+    config = Config(folder, assemble(folder))
     _check_names(config)
     return config
 
@@ -175,8 +179,11 @@ def _check_names(config: Config) -> None:
             )
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise document.mistake(("providers", name), "Name a provider with up to 64 letters, digits and '_-'.")
-    for name, models in (document.data.get("aliases") or {}).items():
-        if problem := (config.model_problem(name) if models else "An alias needs a model. Give it one."):
+    for name in config.alias_names:
+        if not document.get(("aliases", name)):
+            raise document.mistake(("aliases", name), "An alias needs a model. Give it one.")
+    for name in config.alias_names:
+        if problem := config.model_problem(name):
             raise document.mistake(("aliases", name), problem)
 
 
@@ -186,11 +193,3 @@ def _place_of(provider: str) -> tuple[str, ...]:
 
 def _listed(value: str | list[str]) -> list[str]:
     return [value] if isinstance(value, str) else value
-
-
-def _awaits_a_variable(error: ErrorDetails) -> bool:
-    """Whether the value is text that may be right once its variables are resolved."""
-    is_about_text = error["type"].endswith("_parsing") or error["type"] in ("value_error", "literal_error")
-    # A server's `target` decides what its other keys may be.
-    text = error["input"].get("target") if isinstance(error["input"], dict) else error["input"]
-    return is_about_text and isinstance(text, str) and REFERENCE.search(text) is not None

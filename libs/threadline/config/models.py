@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from threadline.config.document import Unquoted
 from threadline.config.files import suggest
 from threadline.config.sections import PASSTHROUGH
 from threadline.config.values import typed_params
 from threadline.config.well_known import ALIASES, provider_of
+from threadline.config.yaml_file import Unquoted
 from threadline.errors import SetupError
 
 MAX_MODELS = 16

@@ -26,6 +26,6 @@ def _lenient(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     return {
-        key: [value, *_ALSO[value]] if key == "type" and value in _ALSO else _lenient(value)
+        key: [value, *_ALSO[value]] if key == "type" and isinstance(value, str) and value in _ALSO else _lenient(value)
         for key, value in node.items()
     }

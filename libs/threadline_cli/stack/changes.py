@@ -11,7 +11,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-CONFIG_FILES = {"threadline.yaml", ".env"}
+from threadline.config.sources import card_files, config_files
+
 SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 MAX_FILES = 5000
 MAX_FOLDERS = 2000
@@ -46,10 +47,13 @@ class Changes:
         return versions
 
     def _files(self) -> Iterator[Path]:
+        with contextlib.suppress(OSError):
+            yield from config_files(self._directory)
+            yield from card_files(self._directory)
         for parent, folders, files in itertools.islice(os.walk(self._directory), MAX_FOLDERS):
             folders[:] = sorted(name for name in folders if self._may_hold_code(Path(parent, name)))
             for name in files:
-                if name in CONFIG_FILES or (name.endswith(".py") and not name.startswith(".")):
+                if name == ".env" or (name.endswith(".py") and not name.startswith(".")):
                     yield Path(parent, name)
 
     def _may_hold_code(self, folder: Path) -> bool:

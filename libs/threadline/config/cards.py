@@ -1,0 +1,78 @@
+"""Agent cards: one agent in a file, as YAML or as Markdown with YAML front matter."""
+
+import re
+from pathlib import Path
+
+from threadline.config.document import Document
+from threadline.config.fast_agent import translate_card
+from threadline.config.files import decode, mistake, read_bytes, suggest
+from threadline.config.sources import AGENT_TYPES, MARKDOWN, MAX_CARDS, WORKFLOW_TYPES, card_files
+
+_OPENING = re.compile(r"\s*^---[ \t]*$", re.MULTILINE)
+_CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
+_HISTORY = re.compile(r"^\s*---(?:USER|ASSISTANT|RESOURCE)\s*$", re.MULTILINE)
+_PLACEHOLDER = re.compile(r"\{\{(?P<name>\w{1,30})(?::[^{}\n]{0,500})?\}\}")
+
+
+def add_cards(config: Document, folder: Path) -> None:
+    """Each becomes a section under `agents`, whose mistakes are still placed in the card."""
+    files = card_files(folder)
+    if len(files) > MAX_CARDS:
+        raise mistake(folder, None, f"It has more than the limit of {MAX_CARDS} agent cards. Split the project.")
+    for file in files:
+        card = _read(file)
+        if card is None:
+            config.warn((file, None), "It does not begin with `---` and front matter, so it is not read as an agent.")
+        elif (kind := _type_of(card)) in WORKFLOW_TYPES:
+            skipped = f"Cards of type {kind!r} are not supported, so this one is skipped. Only `type: agent` is."
+            config.warn(card.origin(("type",)), skipped)
+        else:
+            _add(config, card)
+
+
+def _read(file: Path) -> Document | None:
+    text = decode(file, read_bytes(file) or b"")
+    if file.suffix.lower() not in MARKDOWN:
+        return Document(file, text)
+    opening = _OPENING.match(text)
+    if opening is None:
+        return None
+    closing = _CLOSING.search(text, opening.end())
+    if closing is None:
+        line = text.count("\n", 0, opening.end()) + 1
+        raise mistake(file, line, "The front matter that begins here never ends. Put a line of `---` after it.")
+    card = Document(file, text[: closing.start()])
+    if history := _HISTORY.search(text, closing.end()):
+        line = text.count("\n", 0, history.end()) + 1
+        raise mistake(file, line, "A card cannot hold a conversation. Keep only the instruction.")
+    if body := text[closing.end() :].strip().removeprefix("---SYSTEM").strip():
+        if card.get(("instruction",)):
+            raise card.mistake(("instruction",), "The text below the front matter is the instruction too. Keep one.")
+        # The body is prose, in which `${` is not a variable.
+        card.put(("instruction",), body.replace("${", "$${"), (file, text.count("\n", 0, closing.end()) + 1))
+    return card
+
+
+def _type_of(card: Document) -> str:
+    kind = str(card.get(("type",)) or "agent").strip().lower()
+    if kind not in AGENT_TYPES + WORKFLOW_TYPES:
+        raise card.mistake(("type",), f"This is not a type of card. {suggest(kind, ('agent', *WORKFLOW_TYPES))}")
+    return kind
+
+
+def _add(config: Document, card: Document) -> None:
+    written = card.get(("name",)) or card.file.stem
+    if not isinstance(written, str):
+        raise card.mistake(("name",), "name must be text.")
+    place = ("agents", written.strip().replace(" ", "_"))
+    if not isinstance(config.get(("agents",)), dict | None):
+        raise config.mistake(("agents",), "agents must be a section, with each agent under its name.")
+    if config.has(place):
+        raise card.mistake(("name",), f"{config.origin(place)[0].name} also has an agent {place[1]!r}. Rename one.")
+    for key in ("type", "name", "schema_version"):
+        card.pop((key,))
+    config.merge(card, place)
+    translate_card(config, place)
+    instruction = (*place, "instruction")
+    for name in dict.fromkeys(_PLACEHOLDER.findall(str(config.get(instruction)))):
+        config.warn(config.origin(instruction), f"{{{{{name}}}}} is not supported, so the model sees it as written.")
