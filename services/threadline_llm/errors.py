@@ -26,9 +26,15 @@ _OVERFLOW = re.compile(
 # An error inside a stream has no HTTP status, so its type stands in for one.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "bio_policy": 400,
+    "misalignment_policy_violation": 400,
+    "data_residency_mismatch": 400,
     "authentication_error": 401,
+    "billing_error": 402,
     "permission_error": 403,
     "not_found_error": 404,
+    "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
 }
@@ -70,7 +76,9 @@ def from_stream(error: object) -> ProviderError:
     fields = _as_fields(error)
     hints = [str(fields.get(name)) for name in ("status_code", "code", "type")]
     statuses = (int(hint) if re.fullmatch("[45][0-9][0-9]", hint) else _STATUS_OF_TYPE.get(hint) for hint in hints)
-    return _classify("reported an error in its reply", next(filter(None, statuses), 500), fields)
+    # Responses has a dozen codes for an image that it cannot use.
+    otherwise = 400 if "image" in str(fields.get("code")) else 500
+    return _classify("reported an error in its reply", next(filter(None, statuses), otherwise), fields)
 
 
 def _as_fields(error: object) -> dict[str, Any]:
@@ -83,7 +91,7 @@ def _classify(what: str, status: int, fields: dict[str, Any]) -> ProviderError:
         said += f" ({as_text(metadata['raw'])})"  # OpenRouter keeps the real cause here.
     names = (fields.get("code"), fields.get("type"))
 
-    if status == 402 or "insufficient_quota" in names:
+    if status == 402 or "insufficient_quota" in names or "credit balance is too low" in said:
         return ProviderError("provider_quota", what, said, retryable=False)
     if status in (401, 403):
         return ProviderError("provider_auth", what, said, retryable=False)

@@ -1,68 +1,71 @@
 """OpenAI Chat Completions: the request."""
 
-import re
-from base64 import b64encode
 from collections.abc import Sequence
-from typing import Any
-
-import httpx
 
 from threadline.calls import ModelRequest
 from threadline.core.messages import Media, Message, Part, Prompt, Reasoning, Text, ToolCall, ToolResult
 from threadline.core.values import encode
-from threadline_llm.presets import Dialect
-from threadline_llm.wire import history
+from threadline_llm.wire import history, media, params, typed
 from threadline_llm.wire.chat_reply import ChatReader
+from threadline_llm.wire.openai import OpenAIFormat, as_failure
+from threadline_llm.wire.params import Json
 
-Json = dict[str, Any]
-
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _AUDIO = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 # What Gemini takes in place of a signature, on a call that it did not write.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class ChatCompletions:
+class ChatCompletions(OpenAIFormat):
     path = "/chat/completions"
-
-    def __init__(self, provider: str, dialect: Dialect) -> None:
-        self._provider = provider
-        self._dialect = dialect
-        self._call_id = re.compile(dialect.call_id)
-
-    def url(self, base: httpx.URL) -> httpx.URL:
-        url = base.copy_with(path=base.path.rstrip("/").removesuffix(self.path) + self.path)
-        return url.copy_set_param("api-version", version) if (version := self._dialect.api_version) else url
-
-    def key_headers(self, key: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
 
     def reader(self, model: str) -> ChatReader:
         return ChatReader(f"{self._provider}.{model}")
 
     def encode(self, request: ModelRequest, model: str) -> bytes:
         prompt = request.prompt
-        body = self._options(prompt)
+        instruction, schema = typed.ask(prompt, self._schemas(model))
+        body = self._options(prompt, model)
         body["model"] = model
-        body["messages"] = self._messages(request)
+        body["messages"] = self._messages(request, instruction)
         if prompt.tools:
             body["tools"] = [{"type": "function", "function": tool} for tool in prompt.tools]
+        if schema:
+            form = {"name": "answer", "schema": schema, "strict": True}
+            body["response_format"] = {"type": "json_schema", "json_schema": form}
         return encode(body)
 
-    def _options(self, prompt: Prompt) -> Json:
-        options: Json = {"stream": True, **prompt.params}
-        if options["stream"] and self._dialect.asks_for_usage:
+    def _options(self, prompt: Prompt, model: str) -> Json:
+        dialect = self._dialect
+        options = params.options_of(prompt, dialect.stream)
+        if options["stream"] and dialect.asks_for_usage:
             options.setdefault("stream_options", {"include_usage": True})
-        if name := self._dialect.token_limit:
-            limits = options.pop("max_completion_tokens", None), options.pop("max_tokens", None)
-            options[name] = limits[0] or limits[1]
-        if not prompt.tools:
-            options.update(tool_choice=None, parallel_tool_calls=None)
-        return {name: value for name, value in options.items() if value is not None}
+        if dialect.token_limit:
+            options[dialect.token_limit] = params.take_limit(options)
+        elif "max_output_tokens" in options:
+            options["max_tokens"] = params.take_limit(options)
+        if dialect.cache and dialect.marks_cache and model.startswith("anthropic/"):
+            options.setdefault("cache_control", {"type": "ephemeral"})
+        self._set_reasoning(options, model, has_tools=bool(prompt.tools))
+        return params.without_nulls(options)
 
-    def _messages(self, request: ModelRequest) -> list[Json]:
-        instruction = request.prompt.instruction
+    def _set_reasoning(self, options: Json, model: str, *, has_tools: bool) -> None:
+        level, style = params.take_reasoning(options), self._dialect.reasoning
+        effort = "none" if level == "off" else level
+        if style == "gpt":
+            effort = options.pop("reasoning_effort", effort)
+            if effort is None and has_tools and (params.gpt_version(model) or (0, 0)) >= (5, 5):
+                effort = "none"  # These reason by default, and refuse to do so beside tools in this format.
+            options["reasoning_effort"] = params.fit_to_gpt(options, model, effort)
+        elif level and style == "nested":
+            options["reasoning"] = {"effort": effort}
+        elif level and style == "switch":
+            options.setdefault("thinking", {"type": "disabled" if level == "off" else "enabled"})
+            options.setdefault("reasoning_effort", None if level == "off" else level)
+        elif level:
+            options.setdefault("reasoning_effort", effort)
+
+    def _messages(self, request: ModelRequest, instruction: str) -> list[Json]:
         messages: list[Json] = [{"role": "system", "content": instruction}] if instruction.strip() else []
         # A tool message holds only text, so the media in its result go into a user message after it.
         attached: list[Part] = []
@@ -109,9 +112,7 @@ class ChatCompletions:
                 lines.append(f"[The {part.media_type} follows in the next user message.]")
                 attached += [Text(f"From the result of {result.name}:"), part]
         text = "\n".join(lines)
-        if result.is_error and not text.startswith("Error"):  # The format has no other way to mark a failure.
-            text = f"Error: {text}"
-        return {"role": "tool", "tool_call_id": result.call, "content": text}
+        return {"role": "tool", "tool_call_id": result.call, "content": as_failure(text) if result.is_error else text}
 
     def _assistant(self, message: Message) -> Json:
         is_own = history.is_by(message, self._provider)
@@ -123,10 +124,10 @@ class ChatCompletions:
             elif isinstance(part, ToolCall):
                 function = {"name": part.name, "arguments": part.arguments}
                 calls.append({"id": part.id, "type": "function", "function": function})
-                if is_own and part.native:
-                    calls[-1].update(part.native)
+                if is_own and part.native and "extra_content" in part.native:
+                    calls[-1]["extra_content"] = part.native["extra_content"]
             elif isinstance(part, Media):
-                text += _omitted(part)
+                text += media.in_words(part)
             elif isinstance(part, Reasoning) and is_own and part.native:
                 encoded.update(part.native.get("fields", {}))
                 if field := part.native.get("text_field"):
@@ -136,28 +137,17 @@ class ChatCompletions:
             encoded["tool_calls"] = calls
             if self._dialect.needs_reasoning:
                 encoded.setdefault("reasoning_content", "")
-            if self._dialect.needs_signature and not is_own:
+            if self._dialect.needs_signature and not any("extra_content" in each for each in (encoded, *calls)):
                 calls[0]["extra_content"] = _UNSIGNED
         return encoded
 
-    def _media(self, media: Media) -> str | Json:
+    def _media(self, file: Media) -> str | Json:
         """A content block, or text for what is text already or has no block."""
-        kind = media.media_type.partition(";")[0].lower()
-        if media.data is not None and (kind.startswith("text/") or kind == "application/json"):
-            return f"[{media.name or kind}]\n{media.data.decode(errors='replace')}\n"
-        if self._dialect.takes_media and media.data:
-            data = b64encode(media.data).decode()
-            if kind in _IMAGES:
-                return {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}}
-            if kind in _AUDIO:
-                return {"type": "input_audio", "input_audio": {"data": data, "format": _AUDIO[kind]}}
-            if kind == "application/pdf":
-                file = {"filename": media.name or "document.pdf", "file_data": f"data:{kind};base64,{data}"}
-                return {"type": "file", "file": file}
-        elif self._dialect.takes_media and kind in _IMAGES and (media.url or "").startswith(("http", "data:")):
-            return {"type": "image_url", "image_url": {"url": media.url}}
-        return _omitted(media)
-
-
-def _omitted(media: Media) -> str:
-    return f"[{media.name or media.url or 'A file'} ({media.media_type}) cannot be shown to this model.]"
+        kind = media.kind_of(file) if self._dialect.takes_media else None
+        if kind in media.IMAGES and (url := media.data_url(file) or media.web_url(file)):
+            return {"type": "image_url", "image_url": {"url": url}}
+        if kind in _AUDIO and (data := media.base64_of(file)):
+            return {"type": "input_audio", "input_audio": {"data": data, "format": _AUDIO[kind]}}
+        if kind == media.PDF and self._dialect.takes_pdf and (url := media.data_url(file)):
+            return {"type": "file", "file": {"filename": file.name or "document.pdf", "file_data": url}}
+        return media.in_words(file)

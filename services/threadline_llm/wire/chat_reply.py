@@ -1,20 +1,17 @@
 """OpenAI Chat Completions: the reply, streamed or whole, as any vendor writes it."""
 
-import json
-import re
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from threadline.core.messages import NO_USAGE, Message, Part, Reasoning, Text, ToolCall, Usage
-from threadline.core.steps import ModelReply
+from threadline.core.messages import Part, Reasoning, Text, ToolCall, Usage
 from threadline.core.values import as_text
 from threadline_llm import errors
 from threadline_llm.errors import ProviderError
-from threadline_llm.wire import Piece, think
+from threadline_llm.wire import think
 from threadline_llm.wire.history import is_json_object
-from threadline_llm.wire.sse import EventStream
+from threadline_llm.wire.reading import JsonReader, Stop
 
 _CUT_OFF = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
@@ -55,10 +52,17 @@ class _Choice(Struct, gc=False):
     error: Any = None
 
 
+class _Cached(Struct, gc=False):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
 class _Usage(Struct, gc=False):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
+    prompt_tokens_details: _Cached | None = None
+    prompt_cache_hit_tokens: int | None = None
 
 
 class _Chunk(Struct, gc=False):
@@ -74,18 +78,12 @@ class _Call(Struct):
     native: dict[str, Any] | None = None
 
 
-_chunks = msgspec.json.Decoder(_Chunk, strict=False)
+class ChatReader(JsonReader[_Chunk]):
+    title = "Chat Completions"
+    decoder = msgspec.json.Decoder(_Chunk, strict=False)
 
-
-class ChatReader:
     def __init__(self, author: str) -> None:
-        self.events = 0
-        self.is_whole = False
-        self.is_over = False
-        self._author = author
-        self._stream: EventStream | None = None
-        self._document: bytearray | None = None
-        self._pieces: list[Piece] = []
+        super().__init__(author)
         self._sorter = think.Sorter()
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -96,26 +94,8 @@ class ChatReader:
         self._has_choice = False
         self._refused = False
         self._finish = ""
-        self._usage = NO_USAGE
 
-    def feed(self, data: bytes) -> list[Piece]:
-        if self._stream is None and self._document is None:
-            self._begin(data.lstrip()[:1])
-        if self._stream is not None:
-            for name, event in self._stream.feed(data) if data else self._stream.end():
-                if data or _is_intact(event):
-                    self._on_event(name, event)
-        elif self._document is not None:
-            self._document += data
-            if not data:
-                self._on_chunk(_decode(bytes(self._document)))
-                self._on_end()
-        pieces, self._pieces = self._pieces, []
-        return pieces
-
-    def reply(self) -> ModelReply:
-        if not self.is_whole:
-            raise ProviderError("provider_unavailable", "ended its reply before the model finished", retryable=True)
+    def _parts(self) -> list[Part]:
         thought, text = think.split("".join(self._text))
         parts: list[Part] = []
         reasoning, native = "".join(self._reasoning) or thought, self._native()
@@ -124,32 +104,16 @@ class ChatReader:
         if text:
             parts.append(Text(text))
         parts += [ToolCall(call.id, call.name, "".join(call.arguments), call.native) for call in self._calls]
-        return ModelReply(Message("assistant", tuple(parts), self._author), self._outcome(), self._usage)
-
-    def _begin(self, first: bytes) -> None:
-        """The first byte tells a stream from a document more reliably than the content type does."""
-        if first == b"<":
-            raise ProviderError("provider_rejected", "answered with a web page", retryable=False)
-        if first == b"{":
-            self._document = bytearray()
-        elif first:
-            self._stream = EventStream()
-
-    def _on_event(self, name: bytes, data: bytes) -> None:
-        if name == b"error":
-            raise errors.from_stream(errors.unwrap(data))
-        if data.startswith(b"[DONE]"):
-            self._on_end()
-        elif data and name != b"ping" and not self.is_over:
-            self.events += 1
-            self._on_chunk(_decode(data))
+        return parts
 
     def _on_end(self) -> None:
-        if not self._has_choice:
-            raise ProviderError("invalid_reply", "sent a reply with no message in it", retryable=True)
-        self.is_whole = self.is_over = True
+        self.is_whole = self._has_choice  # Some vendors give no reason for finishing.
+        super()._on_end()
 
-    def _on_chunk(self, chunk: _Chunk) -> None:
+    def _on_document(self, document: _Chunk) -> None:
+        self._on_event(document)
+
+    def _on_event(self, chunk: _Chunk) -> None:
         if chunk.error:
             raise errors.from_stream(chunk.error)
         for choice in chunk.choices or ():
@@ -165,9 +129,10 @@ class ChatReader:
                 if self._finish in _BROKEN_OFF:
                     raise ProviderError("provider_unavailable", "broke off its reply", self._finish, retryable=True)
         if usage := chunk.usage:
-            # Gemini leaves reasoning out of `completion_tokens`, though it bills for it.
-            prompt = usage.prompt_tokens or 0
-            self._usage = Usage(prompt, max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt))
+            prompt, cached = usage.prompt_tokens or 0, usage.prompt_tokens_details or _Cached()
+            output = usage.completion_tokens or max(0, (usage.total_tokens or 0) - prompt)
+            read = cached.cached_tokens or usage.prompt_cache_hit_tokens or 0
+            self._usage = Usage(prompt, output, None, read, cached.cache_write_tokens or 0)
 
     def _on_delta(self, delta: _Delta) -> None:
         if reasoning := delta.reasoning_content or delta.reasoning:
@@ -201,11 +166,6 @@ class ChatReader:
             self._reasoning.append(text)
             self._show(("reasoning", text))
 
-    def _show(self, piece: Piece) -> None:
-        if self._pieces and self._pieces[-1][0] == piece[0]:
-            piece = (piece[0], self._pieces.pop()[1] + piece[1])
-        self._pieces.append(piece)
-
     def _on_call(self, piece: _CallPiece) -> None:
         function = piece.function or _Function()
         name, arguments = function.name or "", "" if function.arguments is None else as_text(function.arguments)
@@ -235,12 +195,12 @@ class ChatReader:
             native["text_field"] = self._reasoning_field
         return native
 
-    def _outcome(self) -> Literal["stop", "tool_calls", "length", "refusal"]:
+    def _stop(self) -> Stop:
         if self._finish in _CUT_OFF:
             return "length"
         if self._refused or self._finish.startswith(("content_filter", "refusal")):
             return "refusal"
-        return "tool_calls" if self._calls else "stop"  # Some vendors say `stop` after calls.
+        return "stop"
 
 
 def _begins_another(call: _Call, piece: _CallPiece, name: str, arguments: str) -> bool:
@@ -265,21 +225,3 @@ def _merge_detail(details: list[dict[str, Any]], piece: dict[str, Any]) -> None:
             last[key] += value
         elif value:
             last[key] = value
-
-
-def _is_intact(event: bytes) -> bool:
-    return event.startswith(b"[DONE]") or is_json_object(event.decode(errors="replace"))
-
-
-def _decode(data: bytes) -> _Chunk:
-    try:
-        return _chunks.decode(data)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        pass
-    try:
-        # A token can end inside a character. That costs the character, and should not cost the reply.
-        text = json.dumps(json.loads(data.decode(errors="replace")), ensure_ascii=False)
-        return _chunks.decode(re.sub("[\ud800-\udfff]", "\ufffd", text))
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        said = data.decode(errors="replace")
-        raise ProviderError("invalid_reply", "sent what is not Chat Completions", said, retryable=True) from None

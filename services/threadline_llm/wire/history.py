@@ -13,6 +13,8 @@ from threadline.core.messages import Media, Message, Part, Text, ToolCall, ToolR
 from threadline.core.values import digest
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_BEGIN = Message("user", (Text("(The conversation begins.)"),))
+_CONTINUE = Message("user", (Text("Continue."),))
 _objects = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
@@ -29,7 +31,10 @@ def is_json_object(text: str) -> bool:
 
 
 def repaired(messages: Iterable[Message], provider: str, call_id: re.Pattern[str]) -> list[Message]:
-    """No message is empty, no role speaks twice in a row, and every call is well formed and has its one result."""
+    """No message is empty, no role speaks twice in a row, and every call is well formed and has its one result.
+
+    The assistant speaks neither first nor last.
+    """
     result: list[Message] = []
     taken: set[str] = set()
     awaited: list[tuple[str, ToolCall]] = []
@@ -42,14 +47,15 @@ def repaired(messages: Iterable[Message], provider: str, call_id: re.Pattern[str
         elif message.role == "assistant":
             if calls := message.calls:
                 # A provider takes back its own ids, whatever they look like, and some read meaning into them.
-                pattern = None if is_by(message, provider) else call_id
-                awaited = [(call.id, _well_formed(call, taken, pattern)) for call in calls]
-                others = [part for part in message.parts if not isinstance(part, ToolCall)]
-                _add(result, Message("assistant", (*others, *[call for _, call in awaited]), message.model))
+                is_own = is_by(message, provider)
+                awaited = [(call.id, _well_formed(call, taken, None if is_own else call_id)) for call in calls]
+                _add(result, _with_calls(message, [call for _, call in awaited], keep_order=is_own))
             elif _says_something(message):
                 _add(result, message)
     if awaited:
         result.append(_results(awaited, ()))
+    if not result or result[-1].role == "assistant":
+        result.append(_CONTINUE if result else _BEGIN)
     return result
 
 
@@ -80,11 +86,23 @@ def _says_something(message: Message) -> bool:
 
 
 def _add(messages: list[Message], message: Message) -> None:
-    if messages and messages[-1].role == message.role:
-        # What a provider needs back belongs to one message, so only the later one's survives.
-        earlier = [part for part in messages.pop().parts if isinstance(part, Text | Media)]
-        message = replace(message, parts=(*earlier, Text("\n\n"), *message.parts))
+    last = messages[-1].role if messages else None
+    if message.role == "assistant" and last in (None, "assistant"):
+        # Two replies are not joined, since what a provider needs back belongs to one message as it was written.
+        messages.append(_CONTINUE if last else _BEGIN)
+    elif message.role == last:
+        message = replace(message, parts=(*messages.pop().parts, Text("\n\n"), *message.parts))
     messages.append(message)
+
+
+def _with_calls(message: Message, calls: list[ToolCall], *, keep_order: bool) -> Message:
+    """A provider wants its own reasoning back in its place between the calls. Another's calls go last."""
+    if keep_order:
+        remaining = iter(calls)
+        parts = [next(remaining) if isinstance(part, ToolCall) else part for part in message.parts]
+    else:
+        parts = [*[part for part in message.parts if not isinstance(part, ToolCall)], *calls]
+    return Message("assistant", tuple(parts), message.model)
 
 
 def _well_formed(call: ToolCall, taken: set[str], call_id: re.Pattern[str] | None) -> ToolCall:
