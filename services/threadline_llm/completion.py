@@ -1,4 +1,4 @@
-"""One model call: its attempts, its deltas, and the reply or the failure that ends it."""
+"""One model call: its models in turn, their attempts, its deltas, and the reply or the failure that ends it."""
 
 import asyncio
 import traceback
@@ -8,28 +8,21 @@ import structlog
 from msgspec.structs import replace
 
 from threadline.calls import Call, Delta, ModelRequest
+from threadline.config import PASSTHROUGH
+from threadline.config.models import MAX_MODELS, Model
+from threadline.core.messages import NO_USAGE, Message, Text
 from threadline.core.steps import ModelReply
 from threadline.core.values import Failure, encode
+from threadline.errors import SetupError
 from threadline.store import Store
-from threadline_llm.errors import Code, ProviderError
-from threadline_llm.providers import Provider
-from threadline_llm.retries import Patience
+from threadline_llm import failures
+from threadline_llm.breaker import OpenCircuitError
+from threadline_llm.errors import ProviderError
+from threadline_llm.gate import NoTurnError
+from threadline_llm.providers import Provider, Providers
 from threadline_llm.wire import history
 
 log = structlog.get_logger()
-
-MAX_QUOTE_CHARACTERS = 1000
-
-_MENDS: dict[Code, str] = {
-    "provider_auth": "Check {provider.key_source}, and that the key may use this model.",
-    "provider_quota": "Add credit to the account, or use another provider.",
-    "provider_rejected": "Check the model's name, the agent's params and {provider.name}.base_url.",
-    "provider_unavailable": "Check that it is up and that {provider.name}.base_url is right, then run again.",
-    "provider_timeout": "Check its load, or use a faster model, then run again.",
-    "rate_limited": "Run again later, or raise the account's limit.",
-    "context_overflow": "Start a new thread, send less, or use a model with a larger context.",
-    "invalid_reply": "Run again, or use another model.",
-}
 
 
 class Deltas:
@@ -53,49 +46,80 @@ class Deltas:
 
 
 class Completion:
-    def __init__(self, store: Store, call: Call, provider: Provider, patience: Patience) -> None:
+    def __init__(self, store: Store, providers: Providers, call: Call, request: ModelRequest) -> None:
+        self._providers = providers
         self._call = call
-        self._provider = provider
-        self._patience = patience
+        self._request = request
         self._deltas = Deltas(store, call)
+        self._untried: list[Model] = []
 
-    async def run(self, request: ModelRequest, model: str) -> ModelReply | Failure:
+    async def run(self) -> ModelReply | Failure:
+        prompt, call = self._request.prompt, self._call
         try:
-            return await self._until_settled(request, model)
+            # A misspelt fallback is reported now, rather than on the day that it is needed.
+            models = [model for text in (prompt.model, *prompt.fallbacks) for model in self._providers.resolve(text)]
+        except SetupError as error:
+            return Failure("provider_setup", str(error))
+        if len(models) > MAX_MODELS:
+            return Failure("provider_setup", f"A call may name {MAX_MODELS} models at most. Use fewer fallbacks.")
+        self._untried = models
+        failed = []
+        while self._untried:
+            model = self._untried.pop(0)
+            outcome = await self._ask(model)
+            if not isinstance(outcome, Failure):
+                return outcome
+            log.warning("a model failed", thread=call.thread, run=call.run, model=model.name, reason=outcome.message)
+            failed.append((model.name, outcome))
+            await self._deltas.take_back()
+        return failures.of_all(failed)
+
+    def _has_fallback(self) -> bool:
+        """A fallback that lacks its key is no reason to give up on a model early."""
+        return any(self._providers.is_set_up(model.provider) for model in self._untried)
+
+    async def _ask(self, model: Model) -> ModelReply | Failure:
+        if model.provider == PASSTHROUGH:
+            return await self._repeat()
+        try:
+            provider = self._providers.open(model.provider)
+        except SetupError as error:
+            return Failure("provider_setup", str(error))
+        try:
+            return await self._until_settled(provider, model)
+        except NoTurnError:
+            return failures.no_turn(model.provider, provider.patience.queue)
         except Exception as error:
             # Caught here because the executor's traceback would show a library's text unredacted.
-            trace = self._provider.redact(traceback.format_exc())
+            trace = provider.access.redact(traceback.format_exc())
             log.error("a model call failed", thread=self._call.thread, run=self._call.run, traceback=trace)
             return Failure("internal", f"The llm service raised {type(error).__name__}. Its log has the traceback.")
 
-    async def _until_settled(self, request: ModelRequest, model: str) -> ModelReply | Failure:
-        provider, call = self._provider, self._call
-        body = provider.format.encode(request, model)
+    async def _repeat(self) -> ModelReply:
+        text = next((message.text for message in reversed(self._request.messages) if message.role == "user"), "")
+        await self._deltas.show(("text", text))
+        return ModelReply(Message("assistant", (Text(text),), PASSTHROUGH), "stop", NO_USAGE)
+
+    async def _until_settled(self, provider: Provider, model: Model) -> ModelReply | Failure:
+        call, request = self._call, self._request
+        if model.params:
+            request = replace(request, prompt=replace(request.prompt, params=model.params | request.prompt.params))
+        body = provider.access.format.encode(request, model.model)
         attempts = 0
         while True:
-            attempts += 1
             try:
-                reply = await provider.endpoint.exchange(body, provider.format.reader(model), self._deltas.show)
+                reply = await provider.attempt(model.model, body, self._deltas.show, self._has_fallback)
+            except OpenCircuitError as error:
+                return failures.describe(provider.access, error, attempts)
             except ProviderError as error:
-                pause, failure = self._patience.pause(error, attempts), self._describe(error, attempts)
+                attempts += 1
+                if (pause := provider.patience.pause(error, attempts, self._has_fallback())) is None:
+                    return failures.describe(provider.access, error, attempts)
+                log.info(
+                    "retrying a model call", thread=call.thread, run=call.run, code=error.code, wait=round(pause, 1)
+                )
             else:
                 message = history.with_unique_ids(reply.message, request.messages, f"{call.run}/{call.step}")
-                return replace(reply, message=message)
+                return replace(reply, message=message, usage=await provider.prices.charge(model.model, reply.usage))
             await self._deltas.take_back()
-            if pause is None:
-                log.warning("a model call failed", thread=call.thread, run=call.run, reason=failure.message)
-                return failure
-            log.info("retrying a model call", thread=call.thread, run=call.run, code=failure.code, wait=round(pause, 1))
             await asyncio.sleep(pause)
-
-    def _describe(self, error: ProviderError, attempts: int) -> Failure:
-        provider = self._provider
-        # Redacted before it is cut, since the cut could leave half a key that would no longer be recognised.
-        quote = " ".join(provider.redact(error.said).split())[:MAX_QUOTE_CHARACTERS].rstrip(".")
-        sentences = [f"The provider {provider.name} at {provider.address} {error.what}{': ' if quote else ''}{quote}."]
-        if attempts > 1:
-            sentences.append(f"That was attempt {attempts}.")
-        if error.retryable and (error.retry_after or 0) > self._patience.longest_pause:
-            sentences.append(f"It asks for a wait of {error.retry_after:.0f} s.")
-        sentences.append(_MENDS[error.code].format(provider=provider))
-        return Failure(error.code, " ".join(sentences), error.retryable)

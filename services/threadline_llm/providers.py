@@ -1,127 +1,111 @@
 """From a model's name to the provider that serves it. A provider's keys are read when it is first called."""
 
-import re
-from base64 import b64encode
-from dataclasses import dataclass, field
+import asyncio
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import lru_cache, partial
 
-import httpx
-
-from threadline.config import CONFIG_FILE, Config, ProviderConfig
+from threadline.config import PASSTHROUGH, PROVIDERS, Config, ProviderConfig
+from threadline.core.steps import ModelReply
 from threadline.errors import SetupError
-from threadline_llm.endpoint import Endpoint
-from threadline_llm.presets import PRESETS, Preset
-from threadline_llm.redaction import Redactor
+from threadline.store import Store
+from threadline.tasks import Tasks
+from threadline_llm import listing
+from threadline_llm.access import Access, access_to
+from threadline_llm.breaker import Breaker
+from threadline_llm.endpoint import Endpoint, Show
+from threadline_llm.errors import ProviderError
+from threadline_llm.gate import Gate
+from threadline_llm.ledger import Limits
+from threadline_llm.prices import Prices, load_catalogue
 from threadline_llm.retries import Patience
-from threadline_llm.wire import Format
-from threadline_llm.wire.chat import ChatCompletions
+from threadline_llm.wire import Piece
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_SECRET_NAME = re.compile("auth|key|token|secret|cookie|pass|sig|code", re.IGNORECASE)
-_LONGEST_PLAIN_VALUE = 15
-"""A longer value of a header or a query is taken for a secret, whatever its name."""
+MAX_REMEMBERED_NAMES = 1024
+
+REGISTER_SECONDS = 1.0
+"""How long a start waits to be listed. If the store is full, registering goes on behind the service."""
+
+_NO_LIMIT = nullcontext()
 
 
-@dataclass(frozen=True)
 class Provider:
-    name: str
-    address: str
-    """Its host and port, which are safe to show."""
-    key_source: str
-    default_model: str | None
-    format: Format
-    endpoint: Endpoint = field(repr=False)
-    redact: Redactor = field(repr=False)
+    def __init__(self, store: Store, access: Access, prices: Prices, patience: Patience) -> None:
+        self.access = access
+        self.prices = prices
+        self.patience = replace(patience, stall=access.section.stall_seconds or patience.stall)
+        self._endpoint = Endpoint(access.url, access.headers, self.patience)
+        self._breaker = Breaker(patience)
+        limits = _limits(access.section, patience)
+        self._gate = Gate(store, access.name, limits) if limits else None
+
+    async def attempt(self, model: str, body: bytes, show: Show, has_fallback: Callable[[], bool]) -> ModelReply:
+        """One request, if the circuit and the limits allow it. Raises `ProviderError` or `NoTurnError`."""
+        if is_trial := await self._breaker.admit(model, has_fallback):
+            show = partial(self._show_trial, model, show)
+        try:
+            async with self._gate.turn(self.patience.queue) if self._gate else _NO_LIMIT:
+                reply = await self._endpoint.exchange(body, self.access.format.reader(model), show)
+        except ProviderError as error:
+            self._breaker.record(model, error, is_trial)
+            raise
+        self._breaker.close(model)
+        return reply
+
+    async def _show_trial(self, model: str, show: Show, piece: Piece) -> None:
+        self._breaker.close(model)  # The reply may take minutes, and other calls need not wait for its end.
+        await show(piece)
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+        if self._gate:
+            await self._gate.close()
 
 
 class Providers:
-    def __init__(self, config: Config, patience: Patience) -> None:
+    def __init__(self, store: Store, config: Config, patience: Patience) -> None:
+        self._store = store
         self._config = config
         self._patience = patience
         self._open: dict[str, Provider] = {}
+        self._unusable: set[str] = set()
+        """Those that were registered with a problem."""
+        self._tasks = Tasks()
+        self._catalogue = self._tasks.spawn(asyncio.to_thread(load_catalogue))
+        self.names = sorted({*PROVIDERS, *config.provider_names})
+        self.resolve = lru_cache(MAX_REMEMBERED_NAMES)(config.resolve_model)
 
-    @property
-    def names(self) -> list[str]:
-        return sorted({*PRESETS, *self._config.provider_names})
+    async def register(self) -> None:
+        entries = listing.entries(self._config, self.names)
+        self._unusable = {entry.name for entry in entries if entry.problem}
+        await asyncio.wait([self._tasks.spawn(listing.register(self._store, entries))], timeout=REGISTER_SECONDS)
 
-    def find(self, model: str) -> tuple[Provider, str]:
-        """The provider, and its own name for the model. Raises `SetupError`."""
-        name, _, model_name = model.partition(".")
+    def open(self, name: str) -> Provider:
+        """Raises `SetupError`, and tries again the next time, since a key may have been added to .env."""
         if name not in self._open:
-            if name not in self.names:
-                raise SetupError(
-                    f"The model {model!r} names no known provider. Write it as provider.model, with one of: "
-                    f"{', '.join(self.names)}. For any other server, set generic.base_url in {CONFIG_FILE}."
-                )
-            self._open[name] = self._set_up(name)
-        provider = self._open[name]
-        if chosen := model_name or provider.default_model:
-            return provider, chosen
-        raise SetupError(f"{model!r} names no model. Write {name}.MODEL, or set {name}.default_model in {CONFIG_FILE}.")
+            access = access_to(self._config, name)
+            self._open[name] = Provider(self._store, access, Prices(access, self._catalogue), self._patience)
+            if name in self._unusable:
+                self._tasks.spawn(listing.register(self._store, listing.entries(self._config, [name])))
+        return self._open[name]
+
+    def is_set_up(self, name: str) -> bool:
+        try:
+            if name != PASSTHROUGH:
+                self.open(name)
+        except SetupError:
+            return False
+        return True
 
     async def close(self) -> None:
-        for provider in self._open.values():
-            await provider.endpoint.close()
-
-    def _set_up(self, name: str) -> Provider:
-        preset = PRESETS.get(name, Preset())
-        section = self._config.provider(name) or ProviderConfig()
-        url = _parse(name, section.base_url or self._variable(preset.url_variable) or preset.base_url)
-        key = section.api_key.get_secret_value().strip() if section.api_key else ""
-        key_source = f"{name}.api_key in {CONFIG_FILE}"
-        if not key and preset.key_variable:
-            key, key_source = self._variable(preset.key_variable), preset.key_variable
-        # A server that stands in for the vendor's may well need no key.
-        if not key and preset.key_variable and str(url).rstrip("/") == preset.base_url:
-            raise SetupError(
-                f"There is no key for {name}. Set {preset.key_variable} in .env or in the llm service's environment, "
-                f"or {name}.api_key in {CONFIG_FILE}."
-            )
-        if not _fits_a_header(key):
-            raise SetupError(f"{key_source} holds a character that no key has. Copy the key again.")
-
-        wire = ChatCompletions(name, preset.dialect)
-        extra = _checked(name, section.default_headers)
-        headers = httpx.Headers(wire.key_headers(key) if key else {})
-        secrets = [key, url.password]
-        if url.userinfo:
-            secrets.append(login := b64encode(f"{url.username}:{url.password}".encode()).decode())
-            headers["Authorization"] = f"Basic {login}"
-        headers.update(extra)
-        for label, value in [*extra.items(), *url.params.multi_items()]:
-            if _SECRET_NAME.search(label) or len(value) > _LONGEST_PLAIN_VALUE:
-                secrets += [value, value.rpartition(" ")[2]]
-
-        path = url.path.rstrip("/").removesuffix(wire.path) + wire.path
-        endpoint = Endpoint(url.copy_with(path=path, userinfo=b"", fragment=None), headers, self._patience)
-        default_model = section.default_model or preset.default_model
-        return Provider(name, url.netloc.decode(), key_source, default_model, wire, endpoint, Redactor(secrets))
-
-    def _variable(self, name: str | None) -> str:
-        return (self._config.variable(name) or "").strip() if name else ""
+        await self._tasks.cancel()
+        await asyncio.gather(*(provider.close() for provider in self._open.values()))
 
 
-def _parse(name: str, base_url: str | None) -> httpx.URL:
-    try:
-        url = httpx.URL(base_url or "")
-        if url.scheme in ("http", "https") and url.host:
-            return url
-    except (httpx.InvalidURL, UnicodeError):
-        pass  # Its message quotes the address, which may hold a password.
-    raise SetupError(
-        f"The provider {name} has no usable address. Set {name}.base_url in {CONFIG_FILE} to one such as "
-        "http://127.0.0.1:8080/v1."
-    )
-
-
-def _checked(name: str, headers: dict[str, str]) -> dict[str, str]:
-    stripped = {label: value.strip() for label, value in headers.items()}
-    if not all(_HEADER_NAME.fullmatch(label) and _fits_a_header(value) for label, value in stripped.items()):
-        raise SetupError(
-            f"{name}.default_headers in {CONFIG_FILE} has a header that HTTP does not allow. "
-            "Write each as one line of ASCII, with no space in its name."
-        )
-    return stripped
-
-
-def _fits_a_header(value: str) -> bool:
-    return value.isascii() and value.isprintable()
+def _limits(section: ProviderConfig, patience: Patience) -> Limits | None:
+    if per_minute := section.requests_per_minute:
+        # Only whole requests can be counted, so a fraction changes the window: 0.5 is one in two minutes.
+        whole = max(1, int(per_minute))
+        return Limits(section.max_concurrency, whole, patience.minute * whole / per_minute, patience.lease)
+    return Limits(section.max_concurrency, None, patience.minute, patience.lease) if section.max_concurrency else None

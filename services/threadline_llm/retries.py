@@ -25,15 +25,28 @@ class Patience:
     """For the usage that follows a finished reply."""
     after_end: float = 0.25
     """For the response to close after its last event, so that its connection can be used again."""
+    before_fallback: float = 2.0
+    """The longest pause that is worth making while another model could answer."""
+    queue: float = 600.0
+    """For a turn under the provider's limits, or for the verdict on a circuit that has just opened."""
+    lease: float = 10.0
+    """How long a silent replica keeps its places under a limit."""
+    minute: float = 60.0
+    """The window of `requests_per_minute`."""
+    failures_to_open: int = 8
+    """Failed attempts in a row that open a model's circuit. One unlucky call cannot do it alone."""
+    between_trials: float = 5.0
 
-    def pause(self, error: ProviderError, attempts_made: int) -> float | None:
+    def pause(self, error: ProviderError, attempts_made: int, has_fallback: bool = False) -> float | None:
         """How long to wait before the next attempt, or None if there is to be none."""
         if not error.retryable or attempts_made >= self.attempts:
             return None
-        if error.retry_after is not None:
-            return error.retry_after if error.retry_after <= self.longest_pause else None
-        # The jitter keeps calls that failed together from returning together.
-        return min(self.first_pause * 2.0 ** (attempts_made - 1), self.longest_pause) * random.uniform(0.75, 1)
+        if has_fallback and error.code == "provider_timeout":
+            return None
+        if (pause := error.retry_after) is None:
+            # The jitter keeps calls that failed together from returning together.
+            pause = min(self.first_pause * 2.0 ** (attempts_made - 1), self.longest_pause) * random.uniform(0.75, 1)
+        return pause if pause <= (self.before_fallback if has_fallback else self.longest_pause) else None
 
 
 def heed(error: ProviderError, headers: Mapping[str, str], now: float) -> ProviderError:

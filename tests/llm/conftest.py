@@ -85,17 +85,22 @@ async def owner(store):
 
 
 @pytest.fixture
-async def start(store, owner, provider, tmp_path):
-    """Starts the service before a provider that gives `replies` in turn, and gives the owner that calls it."""
+async def start(open_store, store, owner, provider, tmp_path):
+    """Starts the service before a provider that gives `replies` in turn, and gives the owner that calls it.
+
+    With `replicas`, each has a connection of its own, and `start.stores` lists them.
+    """
     async with AsyncExitStack() as stack:
 
-        async def start(*replies, config=None, **patience):
+        async def start(*replies, config=None, replicas=0, **patience):
             if replies:
                 provider.script = in_turn(*replies)
             sections = {"generic": {"base_url": provider.base_url}} if config is None else config
             (tmp_path / "threadline.yaml").write_text(json.dumps(sections))
             patience = Patience(**{"first_pause": 0.001, **patience})
-            await stack.enter_async_context(serve(store, load_config(tmp_path), drain=0, patience=patience))
+            start.stores = [await open_store() for _ in range(replicas)] or [store]
+            for each in start.stores:
+                await stack.enter_async_context(serve(each, load_config(tmp_path), drain=0, patience=patience))
             return owner
 
         yield start

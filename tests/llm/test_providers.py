@@ -5,8 +5,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from tests.support.provider import Error, Raw, ScriptedProvider, in_turn
-from threadline_llm.completion import MAX_QUOTE_CHARACTERS
 from threadline_llm.endpoint import Endpoint
+from threadline_llm.failures import MAX_QUOTE_CHARACTERS
 
 KEY = "sk-test/0123456789abcdefghij"
 
@@ -14,10 +14,11 @@ KEY = "sk-test/0123456789abcdefghij"
 @pytest.mark.parametrize(
     ("model", "config", "mend"),
     [
-        ("gpt-4.1", {}, "provider.model, with one of: anthropic, "),
+        ("opnai.m", {}, "openai"),
+        ("mine.m", {"providers": {"mine": {"api_key": "k"}}}, "Set providers.mine.base_url"),
         ("openai.gpt-4.1", {}, "Set OPENAI_API_KEY"),
         ("generic.m", {}, "Set generic.base_url"),
-        ("ollama", {}, "set ollama.default_model"),
+        ("ollama", {}, "`default_model`"),
         ("openai.m", {"openai": {"api_key": "${NO_SUCH_VARIABLE}"}}, "NO_SUCH_VARIABLE"),
         ("openai.m", {"openai": {"api_key": "sk-one\ntwo"}}, "Copy the key again"),
         ("ollama.m", {"ollama": {"default_headers": {"X Team": "a"}}}, "ollama.default_headers"),

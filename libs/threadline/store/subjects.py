@@ -45,6 +45,7 @@ class Subjects:
         self.BLOBS = f"{ns}_BLOBS"
         self.SNAPSHOTS = f"{ns}_SNAPSHOTS"
         self.REGISTRY = f"{ns}_REGISTRY"
+        self.LIMITS = f"{ns}_LIMITS"
         self.every_log = f"{ns}.log.*.*"
         self.every_inbox = f"{ns}.inbox.*.*.*.*"
         self.every_arrival = f"{ns}.arrived.*.*.*.*"
@@ -66,6 +67,7 @@ class Subjects:
             Stream(self.BLOBS, f"{ns}.blob.*.*.*.*", "latest"),
             Stream(self.SNAPSHOTS, f"{ns}.snapshot.*.*.*", "latest"),
             Stream(self.REGISTRY, f"{ns}.registry.>", "latest"),
+            Stream(self.LIMITS, f"{ns}.limit.*", "latest", echo=(f"{ns}.limit.*", f"{ns}.limit.*.changed")),
         )
 
     def _of(self, kind: str, address: Address) -> str:
@@ -118,6 +120,12 @@ class Subjects:
     def registry(self, kind: str, name: str | None) -> str:
         """With no `name`, a pattern for all of that kind."""
         return f"{self.namespace}.registry.{kind}.{'*' if name is None else token(name)}"
+
+    def limit(self, provider: str) -> str:
+        return f"{self.namespace}.limit.{token(provider)}"
+
+    def limit_changed(self, provider: str) -> str:
+        return f"{self.limit(provider)}.changed"
 
     def ping(self, service: str) -> str:
         return f"{self.namespace}.ping.{service}"
