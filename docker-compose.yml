@@ -90,8 +90,17 @@ services:
     command: [threadline, serve, llm, /app]
     environment:
       <<: *bus
-      OPENAI_API_KEY: # Passed on if it is set.
+      # Each is passed on if it is set. These take precedence over the file below, so do not put them there.
+      OPENAI_API_KEY:
       ANTHROPIC_API_KEY:
+      AZURE_OPENAI_API_KEY:
+      AZURE_OPENAI_ENDPOINT:
+      GEMINI_API_KEY:
+      OPENROUTER_API_KEY:
+      GROQ_API_KEY:
+      DEEPSEEK_API_KEY:
+      MISTRAL_API_KEY:
+      GENERIC_API_KEY:
     env_file: [{path: deploy/llm.env, required: false}]
     healthcheck:
       <<: *health
