@@ -8,8 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from threadline.config.document import Document
 from threadline.config.files import decode, mistake, read_bytes, suggest
 from threadline.errors import SetupError
@@ -113,37 +111,29 @@ def _skill_files(root: Path) -> Iterator[Path]:
             yield Path(parent, found)
 
 
-class _Header(Document):
-    """The front matter of a skill, with the line numbers that it has in the file."""
-
-    body: str
-
-    def _compose(self, text: str) -> yaml.Node | None:
-        if not (found := _FRONT_MATTER.match(text)):
-            raise mistake(self.file, 1, "A skill begins with its `name` and `description`, between two lines of ---.")
-        self.body = text[found.end() :].strip()
-        return super()._compose(found[1] + found[2])
-
-    def text(self, key: str, limit: int, default: str = "") -> str:
-        value = self.data.get(key) or default
-        if not isinstance(value, str):
-            raise self.mistake((key,), f"{key} must be text. Put it in quotes.")
-        if not (value := " ".join(value.split())):
-            raise self.mistake((key,), f"The skill has no {key}. Add `{key}: ...` to its front matter.")
-        if len(value) > limit:
-            raise self.mistake((key,), f"{key} is over the limit of {limit} characters. Shorten it.")
-        return value
-
-
 def _read_skill(file: Path) -> Skill:
     folder = file.parent.resolve()
     if not Path(os.path.realpath(file)).is_relative_to(folder) or not file.is_file():
         raise mistake(file, None, "It must be a file within the skill's folder. To share a skill, link the folder.")
     if file.stat().st_size > MAX_FILE_BYTES:
         raise mistake(file, None, f"It is over the limit of {MAX_FILE_BYTES} bytes. Move detail to files beside it.")
-    header = _Header(file)
-    name = header.text("name", MAX_NAME_CHARACTERS, default=folder.name)
-    return Skill(name, header.text("description", MAX_DESCRIPTION_CHARACTERS), header.body, folder)
+    text = decode(file, read_bytes(file) or b"")
+    if not (found := _FRONT_MATTER.match(text)):
+        raise mistake(file, 1, "A skill begins with its `name` and `description`, between two lines of ---.")
+    header = Document(file, found[1] + found[2])  # With the lines above it, so that its own keep their numbers.
+    name = _field(header, "name", MAX_NAME_CHARACTERS, default=folder.name)
+    return Skill(name, _field(header, "description", MAX_DESCRIPTION_CHARACTERS), text[found.end() :].strip(), folder)
+
+
+def _field(header: Document, key: str, limit: int, default: str = "") -> str:
+    value = header.data.get(key) or default
+    if not isinstance(value, str):
+        raise header.mistake((key,), f"{key} must be text. Put it in quotes.")
+    if not (line := " ".join(value.split())):
+        raise header.mistake((key,), f"The skill has no {key}. Add `{key}: ...` to its front matter.")
+    if len(line) > limit:
+        raise header.mistake((key,), f"{key} is over the limit of {limit} characters. Shorten it.")
+    return line
 
 
 def _named(skills: Mapping[str, Skill], name: str) -> Skill:

@@ -83,7 +83,7 @@ def test_a_skill_loads_however_it_was_saved(folder, saved):
     [
         ("# Refunds", "line 1: A skill begins with"),
         ("---\nname: a\ndescription: b\n", "line 1: A skill begins with"),
-        ("---\nname: a\n---\n", "line 2: The skill has no description"),
+        ("---\nname: a\n---\n", "line 1: The skill has no description"),
         ("\n---\nname: a\ndescription: Use when: asked\n---\n", "line 4: There is a ':'"),
         ("---\nname: [a]\ndescription: b\n---\n", "line 2: name must be text"),
         (f"---\nname: a\ndescription: {'b' * 1025}\n---\n", "line 3: description is over the limit"),
