@@ -130,6 +130,7 @@ class Database:
             "runs": Json(list(changes.runs.values()), _as_json),
             "steps": Jsonb(list(changes.steps.values()), _as_json),
             "waiting": Jsonb(list(changes.waiting.values()), _as_json),
+            "edits": Jsonb(changes.edits, _as_json),
             "settled": Jsonb(changes.settled, _as_json),
         }
         try:

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from threadline.core import events as ev
-from threadline.core.steps import Ask, CallTool, Decision, Effect, ListTools, ModelReply, Reconcile, Result
+from threadline.core.messages import Message
+from threadline.core.options import NO_OPTIONS, Options
+from threadline.core.steps import Ask, CallTool, Decision, Effect, Fetch, ListTools, ModelReply, Reconcile, Result
 from threadline.core.thread import Address
 from threadline.core.values import Failure
 
@@ -47,6 +49,7 @@ class RunRow(Row):
     error: Failure | None = None
     user_id: str | None = None
     metadata: dict[str, Any] | None = None
+    options: Options | None = None
     queued_at: float | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -71,6 +74,9 @@ class StepRow(Row):
     late_report: dict[str, Any] | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost: float | None = None
     started_at: float | None = None
     ended_at: float | None = None
     started_event: int | None = None
@@ -91,6 +97,16 @@ class WaitingRow(Row):
     since: float
 
 
+class EditRow(Row):
+    """Messages that join the conversation, or replace it, other than as an input, a reply or a tool's result."""
+
+    event: int
+    run: str
+    replaces: bool
+    messages: tuple[Message, ...]
+    created_at: float
+
+
 class Changes(Struct):
     """At most one change for each row."""
 
@@ -98,6 +114,7 @@ class Changes(Struct):
     runs: dict[RunKey, RunRow] = {}
     steps: dict[StepKey, StepRow] = {}
     waiting: dict[StepKey, WaitingRow] = {}
+    edits: list[EditRow] = []
     settled: list[StepKey] = []
     """Steps that began in an earlier batch and, if they were waiting, no longer are."""
 
@@ -113,6 +130,10 @@ def project(commits: Iterable[Logged]) -> Changes:
         for id, event in enumerate(commit.events, commit.first):
             if isinstance(event, ev.StepEvent):
                 _change_step(changes, (tenant, thread, event.run, event.step), event, id, commit)
+            elif isinstance(event, ev.MessageAdded):
+                changes.edits.append(EditRow(tenant, thread, id, event.run, False, (event.message,), commit.at))
+            elif isinstance(event, ev.HistorySet):
+                changes.edits.append(EditRow(tenant, thread, id, event.run, True, event.messages, commit.at))
             elif not isinstance(event, ev.PromptSet | ev.CommandRejected):
                 _change_run(changes, (tenant, thread, event.run), event, id, commit)
     return changes
@@ -126,6 +147,7 @@ def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, comm
         case ev.RunQueued():
             row.state, row.queued_at = "queued", commit.at
             row.input, row.user_id, row.metadata = event.input, event.user, event.metadata
+            row.options = None if event.options == NO_OPTIONS else event.options
         case ev.RunStarted():
             row.state, row.started_at, row.started_event = "running", commit.at, id
         case ev.RunCompleted():
@@ -156,8 +178,9 @@ def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, c
             row.enter("completed")
             row.result, row.ended_at = result, commit.at
             if isinstance(result, ModelReply):
-                row.name = result.message.model
-                row.input_tokens, row.output_tokens = result.usage.input_tokens, result.usage.output_tokens
+                row.name, usage = result.message.model, result.usage
+                row.input_tokens, row.output_tokens, row.cost = usage.input_tokens, usage.output_tokens, usage.cost
+                row.cache_read_tokens, row.cache_write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
             elif isinstance(result, Decision):
                 _settle(changes, key)
         case ev.StepFailed():
@@ -189,4 +212,4 @@ def _settle(changes: Changes, key: StepKey) -> None:
 def _name_of(effect: Effect) -> str | None:
     if isinstance(effect, CallTool | Reconcile | Ask):
         return effect.tool
-    return effect.toolbox if isinstance(effect, ListTools) else None
+    return effect.toolbox if isinstance(effect, ListTools | Fetch) else None

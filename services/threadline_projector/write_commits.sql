@@ -25,14 +25,14 @@ with moved as (
         updated_at = excluded.updated_at
 ), changed_runs as (
     insert into run_records as old (
-        tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata,
+        tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
         queued_at, started_at, ended_at, started_event, ended_event, note
     )
-    select tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata,
+    select tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
         to_timestamp(queued_at), to_timestamp(started_at), to_timestamp(ended_at), started_event, ended_event, note
     from json_to_recordset(%(runs)b) as change (
         tenant text, thread text, run text, agent text, state text, input json, output jsonb, stop_reason text,
-        error jsonb, user_id text, metadata jsonb, queued_at float8, started_at float8, ended_at float8,
+        error jsonb, user_id text, metadata jsonb, options jsonb, queued_at float8, started_at float8, ended_at float8,
         started_event bigint, ended_event bigint, note text
     )
     where exists (select from moved)
@@ -49,14 +49,16 @@ with moved as (
 ), changed_steps as (
     insert into steps as old (
         tenant, thread, run, step, kind, name, status, attempt, waiting_for, effect, result, error, late_report,
-        input_tokens, output_tokens, started_at, ended_at, started_event
+        input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost, started_at, ended_at, started_event
     )
     select tenant, thread, run, step, kind, name, status, attempt, waiting_for, effect, result, error, late_report,
-        input_tokens, output_tokens, to_timestamp(started_at), to_timestamp(ended_at), started_event
+        input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost,
+        to_timestamp(started_at), to_timestamp(ended_at), started_event
     from jsonb_to_recordset(%(steps)b) as change (
         tenant text, thread text, run text, step text, kind text, name text, status text, attempt integer,
         waiting_for text, effect jsonb, result jsonb, error jsonb, late_report jsonb,
-        input_tokens numeric, output_tokens numeric, started_at float8, ended_at float8, started_event bigint
+        input_tokens numeric, output_tokens numeric, cache_read_tokens numeric, cache_write_tokens numeric,
+        cost numeric, started_at float8, ended_at float8, started_event bigint
     )
     where exists (select from moved)
     on conflict (thread, tenant, run, step) do update set
@@ -69,7 +71,17 @@ with moved as (
         late_report = coalesce(excluded.late_report, old.late_report),
         input_tokens = coalesce(excluded.input_tokens, old.input_tokens),
         output_tokens = coalesce(excluded.output_tokens, old.output_tokens),
+        cache_read_tokens = coalesce(excluded.cache_read_tokens, old.cache_read_tokens),
+        cache_write_tokens = coalesce(excluded.cache_write_tokens, old.cache_write_tokens),
+        cost = coalesce(excluded.cost, old.cost),
         ended_at = coalesce(excluded.ended_at, old.ended_at)
+), new_edits as (
+    insert into history_edits (tenant, thread, event, run, replaces, messages, created_at)
+    select tenant, thread, event, run, replaces, messages, to_timestamp(created_at)
+    from jsonb_to_recordset(%(edits)b) as change (
+        tenant text, thread text, event bigint, run text, replaces boolean, messages jsonb, created_at float8
+    )
+    where exists (select from moved)
 ), new_waiting as (
     insert into waiting (tenant, thread, run, step, id, kind, agent, text, tool, arguments, since)
     select tenant, thread, run, step, id, kind, agent, text, tool, arguments, to_timestamp(since)

@@ -1,20 +1,36 @@
 """Threads written by the real kernel, with the outside world played by a seeded generator."""
 
+import dataclasses
 import random
 
 from threadline.core import admission, loop, recovery
 from threadline.core import events as ev
 from threadline.core.commands import Answer, Cancel, Report, Start
-from threadline.core.messages import Message, Reasoning, Text, ToolCall, Usage
-from threadline.core.steps import UNKNOWN_OUTCOME, Ask, CallModel, ListTools, ModelReply, ToolList, ToolOutput, ToolSpec
+from threadline.core.definition import Definition
+from threadline.core.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
+from threadline.core.options import Complete, Options, SetHistory, UseTool
+from threadline.core.steps import (
+    UNKNOWN_OUTCOME,
+    Ask,
+    CallModel,
+    Fetch,
+    Fetched,
+    ListTools,
+    ModelReply,
+    ToolList,
+    ToolOutput,
+    ToolSpec,
+)
 from threadline.core.thread import Address, Draft, Thread
 from threadline.core.values import Failure
 from threadline.store.folds import Fold
+from threadline_agent.outputs import OutputReader
 
-AGENT = loop.Definition(
+AGENT = Definition(
     "support",
-    "mock.small",
+    ("mock.small",),
     lambda thread, run: "Help.",
+    OutputReader(None),
     max_iterations=6,
     tools=(
         ToolSpec("look", "", {}, idempotent=True),
@@ -24,12 +40,29 @@ AGENT = loop.Definition(
     ),
 )
 INPUTS = ["Hello", 'a "quoted" \\u0000 \\', "", None, 1.5, {"zebra": [1, {"a": None}], "ant": "é"}]
+EXCHANGE = (
+    Message("user", (Text("Look."), Media("image/png", url="http://127.0.0.1/a.png"))),
+    Message("assistant", (ToolCall("c", "look", "{}"),), "other.model"),
+    Message("tool", (ToolResult("c", "look", (Text("Seen."),)),)),
+    Message("assistant", (Text("A cat."),)),
+)
+OPTIONS = [
+    Options(attachments=(Media("image/png", b"\x89PNG\0", name="a.png"),), model="other.model"),
+    Options(output_schema={"type": "object"}),
+    Options(action=Complete()),
+    Options(action=UseTool("refund")),
+    Options(action=Fetch("docs", "prompt", "greet")),
+    Options(action=Fetch("docs", "resources")),
+    Options(action=SetHistory(EXCHANGE)),
+    Options(action=SetHistory(())),
+]
 
 
 class History:
     """One thread: its commits, and their fold."""
 
-    def __init__(self, name, tenant="default"):
+    def __init__(self, name, tenant="default", agent=AGENT):
+        self.agent = agent
         self.address = Address(tenant, name)
         self.thread = Thread(self.address)
         self.commits = []
@@ -39,7 +72,7 @@ class History:
         number, first = len(self.commits) + 1, self.thread.position + 1
         draft = Draft(self.thread, at or 1_700_000_000 + number / 8)
         decide(draft)
-        loop.advance(draft, AGENT)
+        loop.advance(draft, self.agent)
         commit = ev.Commit(1, f"c{number}", number, draft.now, AGENT.name, first, number, None, 0, tuple(draft.events))
         self.commits.append(commit)
         return self
@@ -65,14 +98,21 @@ class History:
         return self
 
 
-def model_reply(tools, text, tokens):
+def model_reply(tools, text, tokens, *more_usage):
     calls = [ToolCall(f"call-{n}", tool, '{"order": 17}') for n, tool in enumerate(tools)]
-    message = Message("assistant", (Reasoning("Hmm."), Text(text), *calls), AGENT.model)
-    return ModelReply(message, "tool_calls" if calls else "stop", Usage(tokens, 2))
+    message = Message("assistant", (Reasoning("Hmm."), Text(text), *calls), AGENT.models[0])
+    return ModelReply(message, "tool_calls" if calls else "stop", Usage(tokens, 2, *more_usage))
+
+
+def repaired_history():
+    """Chance seldom takes a run as far as an answer that does not fit, let alone past one."""
+    history = History("repaired").receive(Start("Count.", "r1", options=Options(output_schema={"type": "integer"})))
+    return history.reply(text="Two.").reply("look").report("2.1", ToolOutput((Text("2"),))).reply(text="2")
 
 
 def random_history(seed):
-    chance, history = random.Random(seed), History(f"thread/{seed}. ü%", tenant=f"tenant{seed % 2}")
+    chance, agent = random.Random(seed), dataclasses.replace(AGENT, toolboxes=("docs",) if seed % 3 else ())
+    history = History(f"thread/{seed}. ü%", f"tenant{seed % 2}", agent)
     for _ in range(chance.randint(1, 60)):
         _something_happens(chance, history)
     return history
@@ -82,7 +122,7 @@ def _something_happens(chance, history):
     thread, dice = history.thread, chance.random()
     run = thread.current
     if run is None or dice < 0.04:
-        return history.receive(Start(chance.choice(INPUTS), None, chance.choice([None, "ann"]), {"n": dice}))
+        return history.receive(_start(chance))
     if dice < 0.08:
         return history.receive(Cancel(chance.choice([*thread.queue, "no such run"])))
     if dice < 0.10:
@@ -101,6 +141,12 @@ def _something_happens(chance, history):
     return history.receive(Report(run.id, step.id, step.attempt, _result(chance, step.effect)))
 
 
+def _start(chance):
+    options = chance.choice(OPTIONS) if chance.random() < 0.6 else Options()
+    input = {"order": 17} if isinstance(options.action, UseTool) else chance.choice(INPUTS)
+    return Start(input, None, chance.choice([None, "ann"]), {"n": chance.random()}, options)
+
+
 def _answer(chance, ask):
     if ask.reason == "approval":
         return Answer(ask.id, approve=chance.random() < 0.7)
@@ -112,5 +158,8 @@ def _answer(chance, ask):
 def _result(chance, effect):
     if isinstance(effect, CallModel):
         tools = chance.choices(["look", "pay", "refund", "ship", "unknown"], k=chance.choice([0, 1, 1, 2, 3, 11]))
-        return model_reply(tools, "Let me see.", chance.randint(1, 999))
+        cost, cached = chance.choice([None, 0.0, 0.1, 0.2, 1.5e-7]), chance.choices([0, 1, 7], k=2)
+        return model_reply(tools, chance.choice(["Let me see.", "Hmm.", "{}"]), chance.randint(9, 999), cost, *cached)
+    if isinstance(effect, Fetch):
+        return Fetched(messages=EXCHANGE) if effect.what == "prompt" else Fetched([{"uri": "file:///a"}])
     return ToolList(()) if isinstance(effect, ListTools) else ToolOutput((Text(f"result {chance.random()}"),))

@@ -1,15 +1,13 @@
 """What the tables hold."""
 
-from collections import Counter
-
 import msgspec
 import psycopg
 import pytest
 
-from tests.projector.histories import History, random_history
+from tests.projector.histories import History, random_history, repaired_history
 from threadline.bus.nats import NatsBus
 from threadline.core import events as ev
-from threadline.core.messages import Text
+from threadline.core.messages import NO_USAGE, Text, Usage
 from threadline.core.runs import view
 from threadline.core.steps import ToolOutput
 from threadline.core.thread import Address
@@ -25,7 +23,7 @@ def plain(value):
 
 
 async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, database_url, tables, monkeypatch):
-    histories = [await random_history(seed).save(store) for seed in range(24)]
+    histories = [await history.save(store) for history in (*map(random_history, range(24)), repaired_history())]
     monkeypatch.setattr(projection, "PAUSE_SECONDS", 0)
     seen = []
     for size in (2000, 5, 1):
@@ -41,6 +39,12 @@ async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, databas
     assert {row["status"] for row in seen[0]["runs"]} == {
         *("queued", "running", "waiting", "completed", "failed", "cancelled")
     }
+    events = [event for history in histories for commit in history.commits for event in commit.events]
+    assert {event.reason for event in events if isinstance(event, ev.MessageAdded)} == {"repair", "prompt"}
+    assert {len(event.messages) for event in events if isinstance(event, ev.HistorySet)} == {0, 4}
+    assert {row["name"] for row in seen[0]["steps"] if row["kind"] == "fetch"} == {"docs"}
+    assert {row["cost"] and row["cost"] > 0 for row in seen[0]["runs"]} == {None, 0, True}
+    assert any(part.get("name") == "a.png" for row in seen[0]["messages"] for part in row["parts"])
     for history in histories:
         own = {name: [row for row in rows if row["thread"] == history.address.thread] for name, rows in seen[0].items()}
         assert_equals_fold(own, history.thread)
@@ -50,15 +54,18 @@ def assert_equals_fold(rows, thread):
     runs = [view(thread, "support", run) for run in thread.runs.values()]
     assert [(row["tenant"], row["last_event"]) for row in rows["threads"]] == [(thread.address.tenant, thread.position)]
 
-    columns = ("status", "output", "error", "user_id", "metadata", "input_tokens", "output_tokens")
-    assert {row["run"]: [row[name] for name in columns] for row in rows["runs"]} == {
+    columns = ("status", "output", "error", "user_id", "metadata", *Usage.__struct_fields__)
+    costed = [row | {"cost": row["cost"] and float(row["cost"])} for row in rows["runs"]]
+    assert {row["run"]: [row[name] for name in columns] for row in costed} == {
         run.id: plain([run.status, run.output, run.error, run.user, run.metadata, *plain(run.usage).values()])
         for run in runs
     }
-    spent = Counter()
+    spent = dict.fromkeys(thread.runs, NO_USAGE)
     for row in rows["usage"]:
-        spent[row["run"]] += row["input_tokens"]
-    assert spent == Counter({run.id: run.usage.input_tokens for run in runs})
+        spent[row["run"]] += Usage(
+            *(None if row[name] is None else float(row[name]) for name in Usage.__struct_fields__)
+        )
+    assert spent == {run.id: run.usage for run in thread.runs.values()}
 
     items = {item.id: plain(item) for run in runs for item in run.waiting}
     assert {row["id"] for row in rows["waiting"]} == set(items)

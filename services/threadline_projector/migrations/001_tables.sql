@@ -57,6 +57,7 @@ create table run_records (
     error jsonb,
     user_id text,
     metadata jsonb,
+    options jsonb,
     queued_at timestamptz,
     started_at timestamptz,
     ended_at timestamptz,
@@ -82,10 +83,25 @@ create table steps (
     late_report jsonb,
     input_tokens numeric, -- A provider can report any number.
     output_tokens numeric,
+    cache_read_tokens numeric,
+    cache_write_tokens numeric,
+    cost numeric,
     started_at timestamptz,
     ended_at timestamptz,
     started_event bigint,
     primary key (thread, tenant, run, step)
+);
+
+-- The messages that no run or step accounts for: repair requests, applied prompts, and histories that were set.
+create table history_edits (
+    tenant text collate "C",
+    thread text collate "C",
+    event bigint,
+    run text collate "C" not null,
+    replaces boolean not null,
+    messages jsonb not null,
+    created_at timestamptz not null,
+    primary key (thread, tenant, event)
 );
 
 create table waiting (
@@ -113,18 +129,25 @@ select
         then 'waiting'
         else r.state
     end as status,
-    r.input::jsonb as input, r.output, r.stop_reason, r.error, r.user_id, r.metadata,
+    r.input::jsonb as input, r.output, r.stop_reason, r.error, r.user_id, r.metadata, r.options,
     -- As subqueries, these cost nothing unless they are selected.
     (select coalesce(sum(s.input_tokens), 0) from steps s
         where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as input_tokens,
     (select coalesce(sum(s.output_tokens), 0) from steps s
         where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as output_tokens,
+    (select coalesce(sum(s.cache_read_tokens), 0) from steps s
+        where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as cache_read_tokens,
+    (select coalesce(sum(s.cache_write_tokens), 0) from steps s
+        where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as cache_write_tokens,
+    -- A sum that skipped the unknown prices would pass for the whole cost.
+    (select case when count(s.cost) = count(s.input_tokens) then coalesce(sum(s.cost), 0) end from steps s
+        where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as cost,
     r.queued_at, r.started_at, r.ended_at
 from run_records r;
 
 create view usage as
 select s.tenant, s.thread, s.run, s.step, r.agent, r.user_id, s.name as model, s.input_tokens, s.output_tokens,
-    s.ended_at as created_at
+    s.cache_read_tokens, s.cache_write_tokens, s.cost, s.ended_at as created_at
 from steps s
 left join run_records r using (thread, tenant, run)
 where s.input_tokens is not null;
@@ -132,7 +155,7 @@ where s.input_tokens is not null;
 create view messages as
 select
     tenant, thread,
-    row_number() over (partition by thread, tenant order by event, role = 'tool') as position,
+    row_number() over (partition by thread, tenant order by event, place) as position,
     run, role,
     (
         select coalesce(string_agg(piece #>> '{}', case role when 'tool' then E'\n' else '' end order by n), '')
@@ -144,21 +167,28 @@ select
     ) as text,
     parts, model, created_at
 from (
-    select tenant, thread, run, started_event as event, 'user' as role,
-        jsonb_build_array(jsonb_build_object('type', 'text', 'text', coalesce(input #>> '{}', 'null'))) as parts,
+    select tenant, thread, run, started_event as event, 1::bigint as place, 'user' as role,
+        jsonb_build_array(jsonb_build_object('type', 'text', 'text', coalesce(input #>> '{}', 'null')))
+            || coalesce(options -> 'attachments', '[]') as parts,
         null as model, started_at as created_at
     from run_records
-    where started_event is not null
+    -- Of the direct calls, only a completion says its input to the model.
+    where started_event is not null and coalesce(options #>> '{action,kind}', 'complete') = 'complete'
 
     union all
 
-    select tenant, thread, run, started_event, 'assistant', result #> '{message,parts}', name, ended_at
+    select tenant, thread, run, event, place, message ->> 'role', message -> 'parts', message ->> 'model', created_at
+    from history_edits, jsonb_array_elements(messages) with ordinality as added (message, place)
+
+    union all
+
+    select tenant, thread, run, started_event, 1, 'assistant', result #> '{message,parts}', name, ended_at
     from steps
     where kind = 'model' and status = 'completed'
 
     union all
 
-    select tenant, thread, run, ended_event, 'assistant',
+    select tenant, thread, run, ended_event, 1, 'assistant',
         jsonb_build_array(jsonb_build_object('type', 'text', 'text', note)), null, ended_at
     from run_records
     where note is not null
@@ -166,7 +196,7 @@ from (
     union all
 
     -- The calls in the reply of step n are the steps n.1, n.2... Their results join the conversation together.
-    select reply.tenant, reply.thread, reply.run, reply.started_event, 'tool', results.parts, null, results.ended_at
+    select reply.tenant, reply.thread, reply.run, reply.started_event, 2, 'tool', results.parts, null, results.ended_at
     from steps reply
     cross join lateral (
         select
@@ -192,4 +222,9 @@ from (
         ) s on true
     ) results
     where reply.kind = 'model' and results.have_ended
-) as conversation;
+) as conversation
+where not exists (
+    select from history_edits later
+    where (later.thread, later.tenant) = (conversation.thread, conversation.tenant)
+        and later.replaces and later.event > conversation.event
+);
