@@ -1,5 +1,6 @@
 """`@tool`, and what it makes of a function."""
 
+import dataclasses
 import functools
 import inspect
 import math
@@ -23,6 +24,7 @@ class ToolOptions(TypedDict, total=False):
     timeout: float
     on_unknown: Literal["ask", "report"]
     reconcile: Callable[..., Any] | None
+    validate: Callable[..., bool | None] | None
     name: str | None
     description: str | None
 
@@ -39,6 +41,7 @@ class Tool(Generic[P, R]):
         timeout: float = DEFAULT_TIMEOUT,
         on_unknown: Literal["ask", "report"] = "ask",
         reconcile: Callable[..., Any] | None = None,
+        validate: Callable[..., bool | None] | None = None,
         name: str | None = None,
         description: str | None = None,
     ) -> None:
@@ -56,8 +59,8 @@ class Tool(Generic[P, R]):
         try:
             check_name("name", self.name)
             _check_options(approval, idempotent, timeout, on_unknown, reconcile, description)
-            self.signature = Signature.of_tool(function)
-            self.reconcile = None if reconcile is None else Signature.of_reconcile(reconcile, self.signature)
+            self.signature = _with_validator(Signature.of_tool(function), validate)
+            self.reconcile = None if reconcile is None else Signature.of_hook("reconcile", reconcile, self.signature)
             self.schema = Schema(self.signature.arguments, inspect.getdoc(underlying(function)) or "")
         except InvalidError as error:
             raise SetupError(f"Tool {self.name!r}: {error}") from None
@@ -92,6 +95,8 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOption
         on_unknown: When nobody knows whether a call took effect, "ask" a person or "report" that to the model.
         reconcile: Finds out whether such a call took effect. It takes any of the tool's arguments, and returns the
             tool's result, raises `NotDone`, or returns None if it cannot tell.
+        validate: Checks a call after the schema has, and before the tool runs. It takes any of the tool's arguments,
+            and refuses them by raising `ValueError`, whose text the model sees, or by returning False.
         name: By default, the function's.
         description: By default, the docstring's.
     """
@@ -105,6 +110,17 @@ def _default_name(function: Callable[..., Any]) -> str:
     if name in ("", "<lambda>", "__call__"):
         raise SetupError('A tool needs a name, and this function has none. Give it one: tool(function, name="...").')
     return name
+
+
+def _with_validator(signature: Signature, validate: object) -> Signature:
+    if validate is None:
+        return signature
+    if not callable(validate):
+        raise InvalidError("validate must be a function.")
+    validator = Signature.of_hook("validate", validate, signature)
+    if validator.is_async:
+        raise InvalidError("validate must be a quick, plain function. Put a check that waits in the tool itself.")
+    return dataclasses.replace(signature, validator=validator)
 
 
 def _check_options(

@@ -19,6 +19,7 @@ class Signature:
     is_async: bool
     arguments: tuple[Parameter, ...]
     contexts: tuple[str, ...]
+    validator: "Signature | None" = None
 
     @classmethod
     def of_tool(cls, function: Callable[..., Any]) -> Self:
@@ -38,8 +39,8 @@ class Signature:
         return cls(function, _is_async(function), tuple(arguments), tuple(contexts))
 
     @classmethod
-    def of_reconcile(cls, function: Callable[..., Any], tool: "Signature") -> Self:
-        """It may be a lambda, which has no annotations, so its context is also found by name."""
+    def of_hook(cls, option: str, function: Callable[..., Any], tool: "Signature") -> Self:
+        """`reconcile` or `validate` may be a lambda, with no annotations, so its context is also found by name."""
         offered = {parameter.name: parameter for parameter in tool.arguments}
         wanted: dict[str, Parameter] = {}
         contexts = []
@@ -53,13 +54,31 @@ class Signature:
                 wanted[name] = offered[name]
             elif parameter.default is Parameter.empty:
                 choices = ", ".join([*offered, "ctx"])
-                raise InvalidError(f"reconcile takes {name!r}, which the tool does not. It may take: {choices}.")
+                raise InvalidError(f"{option} takes {name!r}, which the tool does not. It may take: {choices}.")
         return cls(function, _is_async(function), tuple(wanted.values()), tuple(contexts))
 
     def bind(self, values: Mapping[str, Any], context: ToolContext) -> Callable[[], Any]:
-        """The function, ready to call, given the tool's validated arguments."""
+        """The function, ready to call, given the tool's validated arguments. Raises if its validator objects."""
+        if self.validator is not None:
+            _demand_consent(self.validator.bind(values, context))
         keywords = {parameter.name: values[parameter.name] for parameter in self.arguments}
         return functools.partial(self.function, **keywords, **dict.fromkeys(self.contexts, context))
+
+
+def _demand_consent(validate: Callable[[], Any]) -> None:
+    from threadline.tools.schema import refusal
+
+    try:
+        verdict = validate()
+    except ValueError as error:
+        raise refusal([((), str(error) or "They are not allowed")]) from None
+    if verdict is False:
+        raise refusal([((), "They are not allowed")])
+    if verdict is not None and verdict is not True:
+        # It may be a complaint, or a coroutine that has checked nothing yet. Neither may pass for consent.
+        if inspect.iscoroutine(verdict):
+            verdict.close()
+        raise TypeError(f"validate returned a {type(verdict).__name__}. It must return None, True or False.")
 
 
 def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
