@@ -1,82 +1,16 @@
-"""The wire format alone, with no server."""
+"""Chat Completions alone, with no server."""
 
-import json
-import os
 import re
-from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from tests.support.provider import DONE, chunk, objection
-from threadline.calls import ModelRequest
-from threadline.core.messages import Media, Message, Prompt, Reasoning, Text, ToolCall, ToolResult, Usage
-from threadline_llm import errors
-from threadline_llm.errors import ProviderError
-from threadline_llm.presets import PRESETS
-from threadline_llm.wire.chat import ChatCompletions
-
-RECORDINGS = Path(os.environ.get("RECORDINGS") or Path(__file__).parents[3] / "shared" / "recordings") / "openai-chat"
-HI = Message("user", (Text("Hi"),))
-
-
-def wire(provider):
-    return ChatCompletions(provider, PRESETS[provider].dialect)
-
-
-def encoded(*messages, provider="generic", **prompt):
-    return json.loads(wire(provider).encode(ModelRequest(Prompt("m", **prompt), list(messages)), "m"))
-
-
-def stream(*events):
-    return "".join(e if isinstance(e, str) else f"data: {json.dumps(e)}\n\n" for e in events).encode()
-
-
-def read(body, size=1, provider="generic"):
-    """The reply, and what readers were shown of it."""
-    reader, shown = wire(provider).reader("m"), {"text": "", "reasoning": ""}
-    for data in [*(body[at : at + size] for at in range(0, len(body), size)), b""]:
-        for kind, text in reader.feed(data):
-            shown[kind] += text
-    return reader.reply(), shown
-
-
-def reasoning_of(message):
-    return "".join(part.text for part in message.parts if isinstance(part, Reasoning))
-
-
-def answered(message, *parts):
-    return Message("tool", tuple(ToolResult(call.id, call.name, parts or (Text("ok"),)) for call in message.calls))
+from tests.llm.wires import HI, TOOL, answered, encoded, read, reasoning_of, stream
+from tests.support.provider import DONE, chunk
+from threadline.core.messages import Media, Message, Text, ToolCall, ToolResult
 
 
 def piece(name=None, arguments=None, **fields):
     return chunk(tool_calls=[{"function": {"name": name, "arguments": arguments}, **fields}])
-
-
-@pytest.mark.parametrize("file", sorted(RECORDINGS.glob("*.json")), ids=lambda file: file.stem)
-def test_a_recorded_response_parses_as_expected_however_it_is_split(file):
-    recording = json.loads(file.read_text())
-    body, expected = recording["body"].encode(), recording["expected"]
-    if recording["status"] != 200:
-        assert errors.from_response(recording["status"], body).said.startswith(expected["error"])
-        return
-    for size in (1, 2, 7, 64, 1000, len(body)):
-        if "error" in expected:
-            with pytest.raises(ProviderError) as caught:
-                read(body, size)
-            assert caught.value.said == expected["error"]
-            continue
-        reply, _ = read(body, size)
-        calls = [{"id": c.id, "name": c.name, "arguments": json.loads(c.arguments)} for c in reply.message.calls]
-        assert reply.message.text == expected.get("refusal", expected["text"])
-        assert reasoning_of(reply.message) == expected["reasoning"]
-        assert calls == expected["tool_calls"]
-        assert reply.finish == ("refusal" if "refusal" in expected else expected["finish"])
-        usage = Usage(expected["input_tokens"] or 0, expected["output_tokens"] or 0)
-        if file.stem.startswith("gemini"):  # Its own count leaves out the reasoning, which ours includes.
-            usage = Usage(usage.input_tokens, json.loads(body)["usage"]["total_tokens"] - usage.input_tokens)
-        assert reply.usage == usage
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -128,10 +62,11 @@ def test_only_a_leading_think_block_is_reasoning(written, reasoning, text):
         assert shown == {"reasoning": reasoning, "text": text}
 
 
-def test_what_a_provider_needs_back_returns_to_it_and_to_no_other():
+@pytest.mark.parametrize("index", [None, 0])
+def test_what_a_provider_needs_back_returns_to_it_and_to_no_other(index):
     signature = {"google": {"thought_signature": "SIGNED"}}
     events = [chunk(reasoning_content="PONDER"), piece("a", "{", id="c1"), piece(None, "}")]
-    body = stream(*events, chunk(tool_calls=[{"extra_content": signature}]), chunk("stop"))
+    body = stream(*events, chunk(tool_calls=[{"index": index, "extra_content": signature}]), chunk("stop"))
     message = read(body, provider="google")[0].message
 
     own = encoded(HI, message, answered(message), provider="google")["messages"][1]
@@ -147,35 +82,6 @@ def test_streamed_blocks_of_reasoning_return_whole():
 
     sent = encoded(HI, reply.message)["messages"][1]
     assert sent["reasoning_details"] == [{**block, "text": "ab", "signature": "S"}, sealed]
-
-
-texts = st.builds(Text, st.sampled_from(["", " ", "words"]))
-media = st.builds(Media, st.sampled_from(["image/png", "video/mp4", "text/csv"]), st.sampled_from([None, b"x"]))
-ids = st.sampled_from(["", "a", "b", "functions.f:0", "x" * 50])
-tool_calls = st.builds(ToolCall, ids, st.sampled_from(["f", "", "a.b"]), st.sampled_from(["{}", "", '{"a', "[]"]))
-results = st.builds(ToolResult, ids, st.just("f"), st.lists(texts | media, max_size=2).map(tuple))
-messages = st.one_of(
-    st.builds(Message, st.just(role), st.lists(parts, max_size=3).map(tuple), st.just("other.m"))
-    for role, parts in [
-        ("user", texts | media),
-        ("assistant", texts | tool_calls | st.just(Reasoning("hm"))),
-        ("tool", results),
-    ]
-)
-
-
-@settings(deadline=None, max_examples=200, database=None)
-@given(st.lists(messages, max_size=8), st.sampled_from(["openai", "mistral"]))
-def test_any_history_gives_a_request_that_a_strict_provider_accepts(history, provider):
-    request = encoded(HI, *history, provider=provider)
-
-    assert objection(request) is None
-    roles = " ".join(message["role"] for message in request["messages"])
-    assert "user user" not in roles
-    assert "assistant assistant" not in roles
-    assert provider != "mistral" or "tool user" not in roles
-    for message in request["messages"]:
-        assert all(re.fullmatch(PRESETS[provider].dialect.call_id, c["id"]) for c in message.get("tool_calls", ()))
 
 
 def test_user_messages_around_an_empty_reply_are_joined():
@@ -215,9 +121,34 @@ def test_another_providers_calls_get_what_deepseek_and_gemini_insist_on():
     [
         ("openai", {"max_tokens": 9, "stream_options": None}, {"max_completion_tokens": 9}),
         ("mistral", {"max_completion_tokens": 9, "tool_choice": "auto"}, {"max_tokens": 9}),
+        ("mistral", {"reasoning": False}, {"reasoning_effort": "none"}),
+        ("ollama", {"reasoning": "low", "stream_options": None, "seed": 1}, {"reasoning_effort": "low", "seed": 1}),
+        ("openrouter", {"reasoning": "high", "stream_options": None}, {"reasoning": {"effort": "high"}}),
+        ("openrouter", {"reasoning": {"max_tokens": 9}, "stream_options": None}, {"reasoning": {"max_tokens": 9}}),
+        ("deepseek", {"reasoning": "off", "stream_options": None}, {"thinking": {"type": "disabled"}}),
     ],
 )
 def test_params_are_sent_as_each_provider_takes_them(provider, params, options):
     request = encoded(HI, provider=provider, params=params)
 
     assert request == {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "stream": True, **options}
+
+
+@pytest.mark.parametrize(
+    ("model", "params", "sent"),
+    [
+        ("gpt-4.1", {"reasoning": "high"}, (None, 0)),
+        ("o3", {"reasoning": "high"}, ("high", None)),
+        ("gpt-5-mini", {"reasoning": "off"}, ("low", None)),
+        ("gpt-5.5", {}, ("none", 0)),
+    ],
+)
+def test_openais_models_get_only_the_effort_and_sampling_that_they_take(model, params, sent):
+    request = encoded(HI, provider="openai", model=model, tools=(TOOL,), params={"temperature": 0, **params})
+
+    assert (request.get("reasoning_effort"), request.get("temperature")) == sent
+
+
+def test_openrouter_is_asked_to_cache_only_for_the_models_that_need_asking():
+    assert "cache_control" in encoded(HI, provider="openrouter", model="anthropic/claude-haiku-4.5")
+    assert "cache_control" not in encoded(HI, provider="openrouter", model="openai/gpt-4.1")

@@ -1,4 +1,4 @@
-"""A scripted Chat Completions server on loopback, in its own thread, for sync and async tests alike.
+"""A scripted model provider on loopback, in its own thread, for sync and async tests alike.
 
     def script(request):
         if request["messages"][-1]["role"] == "tool":
@@ -11,6 +11,8 @@
 A script gives a string, `calls(...)`, a `Reply`, an `Error` or a `Raw`. A sync script runs in a thread of its own, so
 it may block. An async one runs on the server's loop, so it must not await anything that belongs to the test's loop.
 To hold a reply back, put a `threading.Event` among its pieces or in its `delay`.
+
+It answers in the format of the path that was asked: Chat Completions, Responses or Anthropic Messages.
 """
 
 import asyncio
@@ -24,6 +26,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
+
+from tests.support import replies
+from tests.support.objections import anthropic_objection, responses_objection
 
 
 @dataclass
@@ -77,9 +82,9 @@ def chunk(finish=None, **delta):
     return {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
 
-def in_turn(*replies):
+def in_turn(*answers):
     """A script that gives these replies in order, and then the last one again and again."""
-    remaining = itertools.chain(replies, itertools.repeat(replies[-1]))
+    remaining = itertools.chain(answers, itertools.repeat(answers[-1]))
 
     async def script(request):
         return next(remaining)
@@ -117,6 +122,28 @@ def objection(request):
     return f"These calls have no result: {', '.join(awaited)}." if awaited else None
 
 
+def _chat_stream(reply, calls, pieces):
+    yield chunk(role="assistant", content="")
+    for word in _words(reply.reasoning):
+        yield chunk(reasoning_content=word)
+    for piece in pieces:
+        yield chunk(content=piece) if isinstance(piece, str) else piece
+    for index, (id, name, text) in enumerate(calls):
+        opening = {"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": ""}}
+        yield chunk(tool_calls=[opening])
+        for half in (text[: len(text) // 2], text[len(text) // 2 :]):
+            yield chunk(tool_calls=[{"index": index, "function": {"arguments": half}}])
+    yield chunk(reply.finish or ("tool_calls" if calls else "stop"))
+    yield DONE
+
+
+_FORMATS = {
+    "/v1/chat/completions": (objection, replies.chat_document, _chat_stream),
+    "/v1/responses": (responses_objection, replies.responses_document, replies.responses_stream),
+    "/v1/messages": (anthropic_objection, replies.anthropic_document, replies.anthropic_stream),
+}
+
+
 class ScriptedProvider:
     def __init__(self, script, port=0):
         self.script = script
@@ -144,7 +171,8 @@ class ScriptedProvider:
     async def _serve(self, started):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         app = web.Application(client_max_size=64 * 1024 * 1024)
-        app.router.add_post("/v1/chat/completions", self._handle)
+        for path in _FORMATS:
+            app.router.add_post(path, self._handle)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await runner.setup()
         try:
@@ -162,7 +190,7 @@ class ScriptedProvider:
         self.headers.append(http.headers)
         self.requests.append(request)
         try:
-            return await _send(http, await self._answer(request))
+            return await _send(http, await self._answer(request, *_FORMATS[http.path]))
         except asyncio.CancelledError:
             self.hangups += 1
             raise
@@ -170,8 +198,8 @@ class ScriptedProvider:
             self.hangups += 1
             return web.Response()
 
-    async def _answer(self, request):
-        if reason := objection(request):
+    async def _answer(self, request, check, as_document, as_stream):
+        if reason := check(request):
             return _as_raw(Error(400, reason))
         try:
             answer = self.script(request) if inspect.iscoroutinefunction(self.script) else await self._ask(request)
@@ -186,7 +214,18 @@ class ScriptedProvider:
             return _as_raw(answer)
         reply = Reply(answer) if isinstance(answer, str) else answer
         await _pause(reply.delay)
-        return Raw(list(self._stream(reply, request)))
+        calls = [self._call(*call) for call in reply.calls]
+        if request.get("stream") is False:
+            return Raw([json.dumps(as_document(reply, calls))], content_type="application/json")
+        events = list(as_stream(reply, calls, _words(reply.text) if isinstance(reply.text, str) else reply.text))
+        if request.get("stream_options", {}).get("include_usage"):
+            usage = dict(zip(("prompt_tokens", "completion_tokens"), reply.usage, strict=True))
+            events.insert(-1, {"choices": [], "usage": {**usage, "total_tokens": sum(reply.usage)}})
+        return Raw(events)
+
+    def _call(self, name, arguments, id=None):
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        return f"call_{next(self._call_numbers)}" if id is None else id, name, text
 
     def _ask(self, request):
         """A daemon thread for each request, so that a script which blocks holds up neither the others nor the exit."""
@@ -201,25 +240,6 @@ class ScriptedProvider:
 
         threading.Thread(target=run, daemon=True).start()
         return asyncio.wrap_future(answer)
-
-    def _stream(self, reply, request):
-        yield chunk(role="assistant", content="")
-        for word in _words(reply.reasoning):
-            yield chunk(reasoning_content=word)
-        for piece in _words(reply.text) if isinstance(reply.text, str) else reply.text:
-            yield chunk(content=piece) if isinstance(piece, str) else piece
-        for index, (name, arguments, *given_id) in enumerate(reply.calls):
-            id = given_id[0] if given_id else f"call_{next(self._call_numbers)}"
-            text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            opening = {"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": ""}}
-            yield chunk(tool_calls=[opening])
-            for half in (text[: len(text) // 2], text[len(text) // 2 :]):
-                yield chunk(tool_calls=[{"index": index, "function": {"arguments": half}}])
-        yield chunk(reply.finish or ("tool_calls" if reply.calls else "stop"))
-        if request.get("stream_options", {}).get("include_usage"):
-            usage = dict(zip(("prompt_tokens", "completion_tokens"), reply.usage, strict=True))
-            yield {"choices": [], "usage": {**usage, "total_tokens": sum(reply.usage)}}
-        yield DONE
 
 
 def _words(text):

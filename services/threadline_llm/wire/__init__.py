@@ -29,8 +29,6 @@ class Reader(Protocol):
 class Format(Protocol):
     """One provider's way to ask for a reply."""
 
-    path: str
-
     def url(self, base: httpx.URL) -> httpx.URL:
         """Where requests go, given the provider's `base_url`."""
 

@@ -170,6 +170,8 @@ class ChatReader(JsonReader[_Chunk]):
         function = piece.function or _Function()
         name, arguments = function.name or "", "" if function.arguments is None else as_text(function.arguments)
         call = self._continued_by(piece)
+        if call is None and self._calls and piece.extra_content and not (name or piece.id):
+            call = self._calls[-1]  # A signature alone, with an index that its call did not have.
         if call is None or _begins_another(call, piece, name, arguments):
             self._calls.append(call := _Call())
             if piece.index is not None:

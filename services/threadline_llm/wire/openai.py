@@ -29,7 +29,7 @@ class OpenAIFormat:
     def key_headers(self, key: str) -> dict[str, str]:
         if not key:
             return {}
-        # Azure takes a key under the second name, and an Entra token under the first.
+        # The older addresses of Azure take a key only under the second name.
         return {"Authorization": f"Bearer {key}"} | ({"api-key": key} if self._dialect.is_azure else {})
 
     def _schemas(self, model: str) -> Schemas:

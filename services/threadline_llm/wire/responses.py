@@ -39,7 +39,7 @@ class Responses(OpenAIFormat):
         return encode(body)
 
     def _options(self, prompt: Prompt, model: str) -> Json:
-        options = {"store": False} | params.options_of(prompt, self._dialect.stream)
+        options: Json = {"store": False} | params.options_of(prompt, self._dialect.stream)
         options["max_output_tokens"] = params.take_limit(options)
         level = params.take_reasoning(options) or options.get("reasoning_effort")
         options.pop("reasoning_effort", None)
