@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from threadline.project import load_project
+from threadline.project import load_tools
 from threadline.service import run_service
 from threadline.settings import Settings
 from threadline.store import Store
@@ -21,7 +21,7 @@ EXIT_SECONDS = 5.0
 
 
 def main(folder: Path, settings: Settings) -> None:
-    project = load_project(folder)
+    project = load_tools(folder)
 
     @asynccontextmanager
     async def service(store: Store) -> AsyncIterator[list[str]]:
@@ -29,6 +29,7 @@ def main(folder: Path, settings: Settings) -> None:
             store,
             project.agents,
             project.config,
+            toolboxes=project.toolboxes.values(),
             slots=settings.slots,
             drain=settings.drain_seconds,
         ) as names:

@@ -2,18 +2,25 @@
 
 import json
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 import pydantic_core
 
 from threadline.core.messages import Text
-from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, CallTool, Reconcile, ToolOutput
+from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, CallTool, Fetch, Reconcile, ToolOutput
 from threadline.core.values import Failure
 
 Outcome = ToolOutput | Failure
 
 MAX_MESSAGE_CHARACTERS = 8000
 """The longest error that a model is shown."""
+
+
+class Unsent(NamedTuple):
+    """A request that never reached a live MCP session, so that another may take it."""
+
+    failure: Failure
 
 
 def output(value: object) -> Outcome:
@@ -56,7 +63,7 @@ def unknown_tool(name: str, known: Iterable[str]) -> Failure:
     return failure("unknown_tool", f"There is no tool {name[:100]!r}. The tools are: {', '.join(known) or 'none'}.")
 
 
-def timed_out(request: CallTool | Reconcile, message: str) -> Failure:
+def timed_out(request: CallTool | Reconcile | Fetch, message: str) -> Failure:
     """Work that is given up may have had its effect already. That matters only if it must not be repeated."""
     in_doubt = isinstance(request, CallTool) and not request.idempotent
     return failure(UNKNOWN_OUTCOME if in_doubt else "timeout", message)

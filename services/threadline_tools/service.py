@@ -15,6 +15,7 @@ from threadline.store import Store
 from threadline_tools.functions import AnyTool, FunctionToolbox
 from threadline_tools.jobs import Jobs
 from threadline_tools.registrar import Registrar
+from threadline_tools.servers import progress
 from threadline_tools.servers.toolbox import HANDSHAKE_SECONDS, ServerToolbox
 from threadline_tools.skills import skill_tools
 from threadline_tools.threads import MAX_THREADS, Threads
@@ -51,7 +52,9 @@ async def serve(
         for name in config.server_names:
             if name in functions:
                 raise SetupError(f"A toolbox and an MCP server are both named {name!r}. Rename one.")
-            servers[name] = ServerToolbox(name, config, handshake, partial(registrar.note, name))
+            servers[name] = ServerToolbox(
+                name, config, handshake, partial(registrar.note, name), partial(progress.publish, store)
+            )
     try:
         for name, toolbox in (functions | servers).items():
             await executor.serve(store.subjects.tool_calls(name), partial(perform, toolbox))

@@ -28,6 +28,7 @@ class System:
         self._open_store = open_store
         self._folder = folder
         self._exits = exits
+        self.tool_options = {}
         self.replicas = {name: [] for name in SERVICES}
 
     async def start(self, *agents, script=lambda request: "Hello.", services=SERVICES, config="", **agent_options):
@@ -52,7 +53,7 @@ class System:
         service = {
             "agent": lambda: threadline_agent.service.serve(store, self.agents, drain=2, **self.agent_options),
             "llm": lambda: threadline_llm.service.serve(store, config, drain=0),
-            "tools": lambda: threadline_tools.service.serve(store, self.agents, config, drain=0),
+            "tools": lambda: threadline_tools.service.serve(store, self.agents, config, drain=0, **self.tool_options),
         }[name]
         ready, stop = asyncio.Event(), asyncio.Event()
 

@@ -43,11 +43,24 @@ async def test_a_third_party_server_is_found_beside_python_and_called(offer, own
     assert failure.code == "tool_error" and "Mars/Olympus" in failure.message
 
 
-async def test_every_page_is_listed_and_no_tool_counts_as_idempotent(offer, owner, server):
+async def test_every_page_is_listed_and_no_hint_is_believed_by_default(offer, owner, server):
     await offer(servers={"shop": server("plain")})
     tools = (await owner.list()).tools
     assert [spec.idempotent for spec in tools] == [False] * 7
     assert await owner.list(known=digest(tools)) == ToolList(None)
+
+
+async def test_trust_and_approval_patterns_shape_the_list(offer, owner, server):
+    await offer(servers={"shop": server("plain", trusted=True, approval=["orders?get"])})
+    tools = (await owner.list()).tools
+    assert all(spec.idempotent for spec in tools)
+    assert [spec.name for spec in tools if spec.approval] == ["orders.get", "orders_get"]
+
+
+async def test_a_call_with_no_ticket_does_not_reach_a_tool_that_now_needs_one(offer, owner, server, journal):
+    await offer(servers={"shop": server("plain")})
+    assert (await owner.call("orders.get", {"id": 1}, idempotent=True)).code == "tool_changed"
+    assert journal() == ["started"]
 
 
 async def test_names_that_differ_only_by_a_dot_each_reach_their_own_tool(offer, owner, server):
@@ -81,6 +94,8 @@ async def test_images_structured_results_and_errors_come_through(offer, owner, s
 
     shown = await owner.call("reply", {"result": {"content": [image], "structuredContent": {"n": 1}}})
     assert shown.parts == (Media("image/png", b"\x89PNG"), Text('{"n":1}'))
+    note = {"uri": "note://1", "mimeType": "text/plain", "blob": base64.b64encode(b"Hi").decode()}
+    assert (await owner.call("reply", {"result": {"content": [{"type": "resource", "resource": note}]}})).text == "Hi"
     said_twice = await owner.call("reply", {"result": {"content": [text], "structuredContent": {"n": 1}}})
     assert said_twice.parts == (Text(text["text"]),)
     for reply in (
@@ -93,7 +108,7 @@ async def test_images_structured_results_and_errors_come_through(offer, owner, s
 
 
 async def test_a_server_that_exits_in_a_call_leaves_it_unknown_and_the_next_reconnects(offer, owner, server, journal):
-    await offer(servers={"shop": server("plain")})
+    await offer(servers={"shop": server("plain", trusted=True)})
     lost = await owner.call("crash")
     assert lost.code == UNKNOWN_OUTCOME and "'shop'" in lost.message and "the disk is on fire" in lost.message
     assert (await owner.call("crash", idempotent=True)).code == UNKNOWN_OUTCOME

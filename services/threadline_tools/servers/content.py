@@ -1,6 +1,7 @@
 """An MCP result, as the parts of a message."""
 
 import base64
+from contextlib import suppress
 
 import mcp_types as mcp
 
@@ -12,7 +13,7 @@ from threadline_tools.outcomes import Outcome, failure
 
 
 def outcome_of(result: mcp.CallToolResult, secrets: set[str]) -> Outcome:
-    parts = [_part(block) for block in result.content]
+    parts = [part_of(block) for block in result.content]
     # A server that sends both is meant to say the same in each, and the model need not read it twice.
     if result.structured_content is not None and not any(isinstance(each, mcp.TextContent) for each in result.content):
         parts.append(Text(as_text(result.structured_content)))
@@ -22,7 +23,7 @@ def outcome_of(result: mcp.CallToolResult, secrets: set[str]) -> Outcome:
     return output
 
 
-def _part(block: mcp.ContentBlock) -> Text | Media:
+def part_of(block: mcp.ContentBlock) -> Text | Media:
     match block:
         case mcp.TextContent():
             return Text(block.text)
@@ -38,6 +39,10 @@ def _part(block: mcp.ContentBlock) -> Text | Media:
 
 def _media(media_type: str, data: str, name: str | None = None) -> Text | Media:
     try:
-        return Media(media_type, base64.b64decode(data), name=name)
+        content = base64.b64decode(data)
     except ValueError:
         return Text(f"[The tool sent {media_type} data that is not valid base64.]")
+    if media_type.startswith("text/"):  # Every model can read text, and few take it as a file.
+        with suppress(UnicodeError):
+            return Text(content.decode())
+    return Media(media_type, content, name=name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 
 from jsonschema import Draft202012Validator
@@ -10,26 +11,35 @@ from mcp import Client
 from mcp_types import Tool
 from referencing import Registry
 
+from threadline.config import ServerConfig
 from threadline.core.steps import CallTool, ToolSpec
 from threadline.core.values import Failure
-from threadline.errors import TooLargeError
 from threadline.tools.schema import MAX_PROBLEMS, refusal
 from threadline_tools.outcomes import failure, unknown_tool
+from threadline_tools.servers.pages import read_all
 from threadline_tools.toolbox import Listing
 
-MAX_PAGES = 100
 MAX_TOOLS = 1000
 
 
 class Offered:
-    def __init__(self, tools: Iterable[Tool]) -> None:
-        # A server's own word that a tool is idempotent is not taken: were it wrong, an effect would be repeated.
-        self._specs = {tool.name: ToolSpec(tool.name, tool.description or "", tool.input_schema) for tool in tools}
+    def __init__(self, tools: Iterable[Tool], config: ServerConfig) -> None:
+        self._specs = {tool.name: _spec(tool, config) for tool in tools}
+        self.idle_patterns = [
+            each for each in config.approval if not any(fnmatchcase(name, each) for name in self._specs)
+        ]
         self.listing = Listing.of(tuple(self._specs.values()))
 
     def refusal(self, request: CallTool) -> Failure | None:
         if (spec := self._specs.get(request.tool)) is None:
             return unknown_tool(request.tool, self._specs)
+        if request.idempotent and not spec.idempotent:
+            # Such a call holds no ticket, and would be repeated if it were lost.
+            return failure(
+                "tool_changed",
+                f"{spec.name} is no longer declared safe to repeat, so this attempt did not run. "
+                "An earlier attempt, if there was one, may have. A new run can call it.",
+            )
         problems = []
         # What cannot be checked here (a remote $ref, a pattern that Python cannot read) is left to the server.
         with suppress(Exception):
@@ -41,14 +51,16 @@ class Offered:
         return failure("invalid_arguments", str(refusal(problems))) if problems else None
 
 
-async def list_tools(client: Client) -> Offered:
-    tools: list[Tool] = []
-    cursor = None
-    for _ in range(MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if len(tools) > MAX_TOOLS:
-            break
-        if not (cursor := page.next_cursor):
-            return Offered(tools)
-    raise TooLargeError(f"Its list is over the limit of {MAX_TOOLS} tools or {MAX_PAGES} pages.")
+def _spec(tool: Tool, config: ServerConfig) -> ToolSpec:
+    # Were a hint wrong, an effect would be repeated. So it counts only from a server that the user vouches for.
+    hints = tool.annotations if config.trusted else None
+    idempotent = hints is not None and bool(hints.read_only_hint or hints.idempotent_hint)
+    approval = any(fnmatchcase(tool.name, pattern) for pattern in config.approval)
+    return ToolSpec(tool.name, tool.description or "", tool.input_schema, idempotent, approval)
+
+
+async def list_tools(client: Client, config: ServerConfig) -> Offered:
+    is_promised = client.server_capabilities.tools is not None
+    return Offered(
+        await read_all(client.list_tools, lambda page: page.tools, MAX_TOOLS, is_promised=is_promised), config
+    )

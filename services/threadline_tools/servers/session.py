@@ -1,41 +1,48 @@
-"""One connection to one MCP server's process, from its handshake to its end."""
+"""One connection to one MCP server, from its handshake to its end.
+
+opening -> ready <-> doubted -> retired -> ended
+
+A session is doubted when its tools may have changed or its server may have gone. Listing the tools again settles both.
+If that fails it is retired: it takes no more requests, and ends when those in hand have.
+"""
 
 import asyncio
-import logging
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, nullcontext, suppress
 from pathlib import Path
-from typing import Self
+from typing import TypeVar
 
 import structlog
-from mcp import Client, MCPError
-from mcp.client._transport import ReadStream, TransportStreams
-from mcp.client.stdio import stdio_client
-from mcp.shared.exceptions import ConnectionClosedError
-from mcp.shared.message import SessionMessage
-from mcp_types import CONNECTION_CLOSED
+from mcp import Client
+from mcp_types import ListRootsResult, ToolListChangedNotification
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from threadline.config import ServerConfig
 from threadline.config.redaction import redact
-from threadline.core.steps import UNKNOWN_OUTCOME, CallTool
+from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Fetch, Fetched
 from threadline.core.values import Failure
 from threadline.errors import SetupError
 from threadline.tools.declaration import DEFAULT_TIMEOUT
-from threadline_tools.outcomes import Outcome, failure, timed_out
+from threadline_tools.outcomes import Outcome, Unsent, failure, timed_out
+from threadline_tools.servers import faults
 from threadline_tools.servers.content import outcome_of
-from threadline_tools.servers.launch import parameters, secrets_of
+from threadline_tools.servers.fetching import fetch
+from threadline_tools.servers.launch import roots_of, secrets_of
 from threadline_tools.servers.offered import Offered, list_tools
+from threadline_tools.servers.progress import Progress, Show
 from threadline_tools.servers.stderr import Stderr
+from threadline_tools.servers.transport import open_streams
+from threadline_tools.servers.web import Receipt
 
 log = structlog.get_logger()
+faults.mute_quotations()
 
+RECHECK_SECONDS = 60.0
+"""How often a remote server's tools are listed anyway, since it can be replaced, or lose a notice, without a sign."""
 
-def _without_the_line(record: logging.LogRecord) -> bool:
-    record.exc_info = None
-    return True
+RELISTEN_SECONDS = 5.0
 
-
-# The SDK logs each line of a server's output that it cannot parse, and such a line may hold a secret.
-logging.getLogger("mcp.client.stdio").addFilter(_without_the_line)
+T = TypeVar("T")
 
 
 class Session:
@@ -43,146 +50,174 @@ class Session:
     _client: Client
 
     def __init__(self, name: str, config: ServerConfig, folder: Path, handshake: float) -> None:
+        self.timeout = config.read_timeout_seconds or DEFAULT_TIMEOUT
         self._name = name
-        self._parameters = parameters(config, folder)
-        self._timeout = config.read_timeout_seconds or DEFAULT_TIMEOUT
+        self._config = config
+        self._folder = folder
         self._handshake = handshake
+        self._roots = roots_of(config, folder)
         self._secrets = secrets_of(config)
         self._stderr = Stderr(self._secrets)
         self._deadline: asyncio.Timeout | None = None
         self._problem = ""
         self._opened = asyncio.Event()
+        self._doubted = asyncio.Event()
         self._ended = asyncio.Event()
-        self._suspect = False
+        self._is_retired = False
+        self._is_legacy = False
+        self._in_hand = 0
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._is_retired
 
     @property
     def is_ready(self) -> bool:
-        return self._opened.is_set() and not self._ended.is_set() and not self._suspect
+        return self._opened.is_set() and not self._doubted.is_set()
 
     async def run(self) -> None:
-        """The process's whole life, since the SDK must be entered and left in one task. `end` stops it.
+        """The connection's whole life, since the SDK must be entered and left in one task. `end` stops it.
 
-        Cancelling it instead could interrupt the SDK's shutdown, and leave the process behind.
+        Cancelling it instead could interrupt the SDK's shutdown, and leave a process behind.
         """
-        try:
-            with self._stderr.open() as errlog:
-                async with stdio_client(self._parameters, errlog) as (read, write):
-                    await self._converse((_Watched(read, self._ended), write))
-        except Exception as error:
-            self._fail(error)
+        with Receipt() as receipt:
+            try:
+                async with AsyncExitStack() as stack:
+                    try:
+                        await self._open(stack)
+                    except Exception as error:
+                        self._fail(error, receipt)  # At once, since stopping a process takes seconds.
+                    await self._ended.wait()
+            except Exception as error:
+                self._fail(error, receipt)
 
     async def opened(self) -> None:
         await self._opened.wait()
         if self._problem:
             raise SetupError(self._problem)
 
+    async def doubted(self) -> None:
+        try:
+            await asyncio.wait_for(self._doubted.wait(), RECHECK_SECONDS if self._config.url else None)
+        except TimeoutError:
+            self._doubted.set()
+
     def end(self) -> None:
-        self._ended.set()
+        self._on_end()
         if self._deadline is not None and not self._deadline.expired():
             self._deadline.reschedule(0)
 
     async def recover(self) -> bool:
-        """After a timeout, tell a slow tool from a server that has hung, which would put every later call in doubt."""
-        if not self._ended.is_set():
+        """Whether the session can go on. This tells a slow tool from a server that has hung."""
+        if self.is_alive:
+            self._doubted.clear()
             with suppress(Exception):
                 async with asyncio.timeout(self._handshake):
-                    await self._client.list_tools()
-                self._suspect = False
+                    self.offered = await list_tools(self._client, self._config)
                 return True
-            log.warning("an MCP server stopped answering, and will be restarted", server=self._name)
-        self.end()
+        if not self._problem:
+            self._problem = f"Its connection was lost.{self._stderr.tail()}"
+            log.warning("an MCP server stopped answering", server=self._name, reason=self._problem)
+        self._is_retired = True
+        self._doubted.set()
+        self._end_if_spent()
         return False
 
-    async def call(self, request: CallTool) -> Outcome:
+    async def call(self, request: CallTool, show: Show) -> Outcome | Unsent:
         if refusal := self.offered.refusal(request):
             return refusal
-        server = f"The MCP server {self._name!r}"
-        if self._ended.is_set():
-            return self._failure("server_unavailable", f"{server} stopped before {request.tool} was sent to it.")
-        try:
-            async with asyncio.timeout(self._timeout):
-                result = await self._client.call_tool(request.tool, request.arguments)
-        except TimeoutError:
-            self._suspect = True
-            message = f"{server} did not answer {request.tool} within {self._timeout:g} s (read_timeout_seconds)."
-            return timed_out(request, message + self._stderr.tail())
-        except MCPError as error:
-            if _is_loss(error):
-                self.end()
-                return self._failure(UNKNOWN_OUTCOME, f"{server} stopped before it answered {request.tool}.")
-            return failure("tool_error", f"{server} refused {request.tool}: {redact(error.message, self._secrets)}")
-        except Exception as error:
-            reason = f"{server} answered {request.tool} with something unreadable ({type(error).__name__})."
-            return self._failure(UNKNOWN_OUTCOME, reason)
-        return outcome_of(result, self._secrets)
 
-    async def _converse(self, streams: TransportStreams) -> None:
-        # A result that breaks its own output schema is still the result of a call that ran.
-        client = self._client = Client(nullcontext(streams), cache=None, validate_tool_results=False)
+        async def send() -> Outcome:
+            with Progress(show, self._secrets) as progress:
+                result = await self._client.call_tool(request.tool, request.arguments, progress_callback=progress)
+            return outcome_of(result, self._secrets)
+
+        return await self._exchange(request, request.tool, send)
+
+    async def fetch(self, request: Fetch) -> Fetched | Failure | Unsent:
+        what = f"the request for its {request.what} {request.name[:200]}".rstrip()
+        return await self._exchange(request, what, lambda: fetch(self._client, request))
+
+    async def _exchange(
+        self, request: CallTool | Fetch, what: str, send: Callable[[], Awaitable[T]]
+    ) -> T | Failure | Unsent:
+        server = f"The MCP server {self._name!r}"
+        if not self.is_alive:
+            return Unsent(failure(faults.UNAVAILABLE, f"{server} stopped before it got {what}.{self._stderr.tail()}"))
+        self._in_hand += 1
         try:
-            async with asyncio.timeout(0 if self._ended.is_set() else self._handshake) as self._deadline, client:
-                self.offered = await list_tools(client)
-                self._deadline.reschedule(None)
-                self._deadline = None
-                self._opened.set()
-                await self._ended.wait()
+            with Receipt() as receipt:
+                async with asyncio.timeout(self.timeout):
+                    return await send()
+        except TimeoutError:
+            self._doubted.set()
+            message = f"{server} did not answer {what} within {self.timeout:g} s (read_timeout_seconds)."
+            return timed_out(request, message + self._stderr.tail())
         except Exception as error:
-            self._fail(error)
+            fault = faults.in_request(error, what, receipt, self._is_legacy)
+            message = f"{server} {redact(fault.text, self._secrets)}"
+            if fault.code in (UNKNOWN_OUTCOME, faults.UNAVAILABLE):
+                self._doubted.set()
+                message += self._stderr.tail()
+            return Unsent(failure(fault.code, message)) if fault.is_stale else failure(fault.code, message)
+        finally:
+            self._in_hand -= 1
+            self._end_if_spent()
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        try:
+            async with asyncio.timeout(self._handshake if self.is_alive else 0) as self._deadline:
+                transport = open_streams(self._config, self._folder, self._stderr, self._on_end)
+                client = self._client = Client(
+                    # Entered apart from the client, which would stop the process before it told of a failure.
+                    nullcontext(await stack.enter_async_context(transport)),
+                    # Servers of the SSE transport predate `server/discover`, and some end the session over it.
+                    mode="legacy" if self._config.transport == "sse" else "auto",
+                    list_roots_callback=self._list_roots if self._roots else None,
+                    message_handler=self._on_message,
+                    cache=None,
+                    # A result that breaks its own output schema is still the result of a call that ran.
+                    validate_tool_results=False,
+                )
+                await stack.enter_async_context(client)
+                self.offered = await list_tools(client, self._config)
         finally:
             self._deadline = None
-
-    def _fail(self, error: BaseException) -> None:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, TimeoutError):
-            reason = f"It did not answer the handshake within {self._handshake:g} s."
-        elif isinstance(error, MCPError) and _is_loss(error):
-            reason = "It exited during the handshake."
-        else:
-            reason = redact(f"{type(error).__name__}: {str(error).rstrip('.')}.", self._secrets)
-        self._problem = self._problem or f"{reason} Check its entry under mcp.servers.{self._stderr.tail()}"
-        self._ended.set()
+        self._is_legacy = client.protocol_version not in MODERN_PROTOCOL_VERSIONS
+        tools = client.server_capabilities.tools
+        if not self._is_legacy and tools is not None and tools.list_changed:
+            stack.callback(asyncio.create_task(self._listen()).cancel)
         self._opened.set()
 
-    def _failure(self, code: str, message: str) -> Failure:
-        return failure(code, message + self._stderr.tail())
+    async def _list_roots(self, context: object) -> ListRootsResult:
+        return ListRootsResult(roots=self._roots)
 
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._doubted.set()
 
-def _is_loss(error: MCPError) -> bool:
-    """A server that is shutting down says so itself, under a code that others use for any error."""
-    is_farewell = (error.code, error.message) == (CONNECTION_CLOSED, "Connection closed")
-    return is_farewell or isinstance(error, ConnectionClosedError)
+    async def _listen(self) -> None:
+        """The current revision tells of changes only while it is asked to."""
+        while True:
+            with suppress(Exception):
+                async with self._client.listen(tools_list_changed=True) as changes:
+                    self._doubted.set()  # What changed before now is not replayed.
+                    async for _ in changes:
+                        self._doubted.set()
+            await asyncio.sleep(RELISTEN_SECONDS)
 
-
-class _Watched:
-    """A server's output, which says when it ends.
-
-    The SDK reveals a dead server only by failing a call, and then nobody can tell whether that call was received.
-    """
-
-    def __init__(self, stream: ReadStream[SessionMessage | Exception], ended: asyncio.Event) -> None:
-        self._stream = stream
-        self._ended = ended
-
-    async def receive(self) -> SessionMessage | Exception:
-        return await self._stream.receive()
-
-    async def aclose(self) -> None:
+    def _on_end(self) -> None:
+        self._is_retired = True
+        self._doubted.set()
         self._ended.set()
-        await self._stream.aclose()
 
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> SessionMessage | Exception:
-        try:
-            return await anext(self._stream)
-        except Exception:
+    def _end_if_spent(self) -> None:
+        if self._is_retired and not self._in_hand:
             self._ended.set()
-            raise
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
+    def _fail(self, error: BaseException, receipt: Receipt) -> None:
+        if not self._opened.is_set():
+            reason = faults.in_handshake(error, receipt, self._handshake)
+            self._problem = redact(reason, self._secrets) + self._stderr.tail()
+        self._on_end()
+        self._opened.set()
