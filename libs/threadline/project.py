@@ -1,4 +1,4 @@
-"""A folder's app.py and threadline.yaml, as one checked set of agents."""
+"""A folder's app.py and config, as one checked set of agents."""
 
 import dataclasses
 import functools
@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadline.agents import Agent
-from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, Config, load_config
+from threadline.agents import Agent, Toolbox
+from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, AgentConfig, Config, load_config
 from threadline.config.app_file import APP_FILE, AppFile
+from threadline.config.models import ModelNames
 from threadline.errors import SetupError
 
 Blame = Callable[[str, str, str], SetupError]
@@ -19,11 +20,24 @@ Blame = Callable[[str, str, str], SetupError]
 class Project:
     config: Config
     agents: dict[str, Agent]
-    """Each has its `model` set."""
+    toolboxes: dict[str, Toolbox]
 
 
 def load_project(folder: Path | str) -> Project:
-    config = load_config(folder)
+    """Each of its agents has its `model` set."""
+    return _load(load_config(folder), Config.agent, _with_models)
+
+
+def load_tools(folder: Path | str) -> Project:
+    """For the tools service, which needs neither models nor instructions, nor the variables in them."""
+    return _load(load_config(folder), Config.tools_of, lambda agent, config, blame: agent)
+
+
+def _load(
+    config: Config,
+    section: Callable[[Config, str], AgentConfig],
+    complete: Callable[[Agent, Config, Blame], Agent],
+) -> Project:
     code = AppFile(config.folder)
 
     def in_code(agent: str, field: str, value: str, text: str) -> SetupError:
@@ -32,56 +46,60 @@ def load_project(folder: Path | str) -> Project:
     def in_config(agent: str, field: str, value: str, text: str) -> SetupError:
         return config.document.mistake(("agents", agent, field), text)
 
-    agents = {
-        name: _completed(agent, config, functools.partial(in_code, name)) for name, agent in code.app.agents.items()
-    }
+    def checked(agent: Agent, blame: Blame) -> Agent:
+        for server in agent.servers:
+            if server not in config.server_names:
+                raise blame("servers", server, f"Agent {agent.name!r}: {config.no_such_server(server)}")
+        return complete(agent, config, blame)
+
+    agents = {name: checked(agent, functools.partial(in_code, name)) for name, agent in code.app.agents.items()}
     for name in config.agent_names:
         if name in agents:
             raise config.document.mistake(("agents", name), f"{APP_FILE} also has an agent {name!r}. Rename one.")
-        agents[name] = _completed(_declared(name, config), config, functools.partial(in_config, name))
-    if not agents:
+        agents[name] = checked(_declared(name, section(config, name), config), functools.partial(in_config, name))
+    toolboxes = code.app.toolboxes
+    for name in config.server_names:
+        if name in toolboxes:
+            raise config.document.mistake(("mcp", "servers", name), f"{APP_FILE} has a toolbox {name!r}. Rename one.")
+    if not (agents or toolboxes or config.server_names or config.provider_names):
         raise SetupError(
             f"{config.folder} has no agents. Give them to `App(...)` in {APP_FILE} or list them under `agents` in "
             f"{CONFIG_FILE}. In a new folder, `threadline init` writes both files."
         )
-    return Project(config, agents)
+    return Project(config, agents, toolboxes)
 
 
 def model_problem(model: str) -> str | None:
-    """What is wrong with the form of a model string. Only its provider knows whether the model exists."""
-    provider, _, name = model.partition(".")
-    if model == PASSTHROUGH or (provider in PROVIDERS and name):
-        return None
-    if provider in PROVIDERS:
-        return f"The model {model!r} is only a provider. Write {provider}.MODEL, or give {provider} a `default_model`."
-    return (
-        f"The model {model!r} does not begin with a provider. Write provider.model, such as openai.gpt-4.1. "
-        f"The providers are {', '.join(PROVIDERS)}."
-    )
-
-
-def _declared(name: str, config: Config) -> Agent:
-    fields = config.agent(name).model_dump()
+    """What is wrong with a model string where there is no config. Only its provider knows whether the model exists."""
     try:
-        return Agent(name, **fields)
+        ModelNames(PROVIDERS).resolve(model)
+    except SetupError as error:
+        return str(error)
+    return None
+
+
+def _declared(name: str, section: AgentConfig, config: Config) -> Agent:
+    try:
+        return Agent(name, **section.model_dump())
     except SetupError as error:
         raise config.document.mistake(("agents", name), str(error)) from None
 
 
-def _completed(agent: Agent, config: Config, blame: Blame) -> Agent:
-    for server in agent.servers:
-        if server not in config.server_names:
-            raise blame("servers", server, f"Agent {agent.name!r}: {config.no_such_server(server)}")
-    model = agent.model or config.default_model
+def _with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
+    if len(agent.models) > 1:
+        return dataclasses.replace(agent, model=[_model(agent, each, config, blame) for each in agent.models])
+    return dataclasses.replace(agent, model=_model(agent, next(iter(agent.models), None), config, blame))
+
+
+def _model(agent: Agent, model: str | None, config: Config, blame: Blame) -> str:
+    model = model or config.default_model
     if model is None:
         raise blame(
             "model",
             agent.name,
-            f"Agent {agent.name!r} has no model. Give it one, or set `default_model` in {CONFIG_FILE}: "
+            f"Agent {agent.name!r} has no model. Give it one, or set `default_model` in {config.document.file.name}: "
             f"provider.model, or {PASSTHROUGH} to try it without one.",
         )
-    if model in PROVIDERS and (name := config.default_model_of(model)):
-        model = f"{model}.{name}"
-    if problem := model_problem(model):
+    if problem := config.model_problem(model):
         raise blame("model", model, problem) if agent.model else config.document.mistake(("default_model",), problem)
-    return agent if model == agent.model else dataclasses.replace(agent, model=model)
+    return model

@@ -8,8 +8,8 @@ from threadline.bus import Delivery
 from threadline.bus.base import MAX_MESSAGE_BYTES
 from threadline.core import admission, loop, recovery
 from threadline.core.commands import Alarm, Report
+from threadline.core.definition import Definition
 from threadline.core.events import RunCancelled, RunCompleted, RunFailed, StepStarted
-from threadline.core.loop import Definition
 from threadline.core.ownership import MAX_CLAIMS, Verdict, judge
 from threadline.core.runs import Outcome, view
 from threadline.core.steps import Ask

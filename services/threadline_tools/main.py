@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from threadline.project import load_project
+from threadline.project import load_tools
 from threadline.service import run_service
 from threadline.settings import Settings
 from threadline.store import Store
@@ -21,14 +21,19 @@ EXIT_SECONDS = 5.0
 
 
 def main(folder: Path, settings: Settings) -> None:
-    project = load_project(folder)
+    project = load_tools(folder)
 
     @asynccontextmanager
     async def service(store: Store) -> AsyncIterator[list[str]]:
         async with serve(
-            store, project.agents, project.config, slots=settings.slots, drain=settings.drain_seconds
-        ) as toolboxes:
-            yield toolboxes
+            store,
+            project.agents,
+            project.config,
+            toolboxes=project.toolboxes.values(),
+            slots=settings.slots,
+            drain=settings.drain_seconds,
+        ) as names:
+            yield names
         # Python waits for ever for a task that ignores cancellation, and for any thread that a tool started itself.
         deadline = threading.Timer(EXIT_SECONDS, _leave)
         deadline.daemon = True

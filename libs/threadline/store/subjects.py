@@ -45,10 +45,10 @@ class Subjects:
         self.BLOBS = f"{ns}_BLOBS"
         self.SNAPSHOTS = f"{ns}_SNAPSHOTS"
         self.REGISTRY = f"{ns}_REGISTRY"
+        self.LIMITS = f"{ns}_LIMITS"
         self.every_log = f"{ns}.log.*.*"
         self.every_inbox = f"{ns}.inbox.*.*.*.*"
         self.every_arrival = f"{ns}.arrived.*.*.*.*"
-        self.every_agent = f"{ns}.registry.agent.*"
         self.trial_write = f"{ns}.registry.trial"
         self.model_calls = f"{ns}.call.llm"
         self.roll_call = f"{ns}.ping"
@@ -67,6 +67,7 @@ class Subjects:
             Stream(self.BLOBS, f"{ns}.blob.*.*.*.*", "latest"),
             Stream(self.SNAPSHOTS, f"{ns}.snapshot.*.*.*", "latest"),
             Stream(self.REGISTRY, f"{ns}.registry.>", "latest"),
+            Stream(self.LIMITS, f"{ns}.limit.*", "latest", echo=(f"{ns}.limit.*", f"{ns}.limit.*.changed")),
         )
 
     def _of(self, kind: str, address: Address) -> str:
@@ -116,8 +117,15 @@ class Subjects:
     def tool_calls(self, toolbox: str) -> str:
         return f"{self.namespace}.call.tools.{token(toolbox)}"
 
-    def agent(self, name: str) -> str:
-        return f"{self.namespace}.registry.agent.{token(name)}"
+    def registry(self, kind: str, name: str | None) -> str:
+        """With no `name`, a pattern for all of that kind."""
+        return f"{self.namespace}.registry.{kind}.{'*' if name is None else token(name)}"
+
+    def limit(self, provider: str) -> str:
+        return f"{self.namespace}.limit.{token(provider)}"
+
+    def limit_changed(self, provider: str) -> str:
+        return f"{self.limit(provider)}.changed"
 
     def ping(self, service: str) -> str:
         return f"{self.namespace}.ping.{service}"

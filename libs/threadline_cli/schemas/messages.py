@@ -11,7 +11,7 @@ from threadline.core.events import Commit
 from threadline.core.runs import Outcome
 from threadline.presence import Replica
 from threadline.store.inbox import Reference
-from threadline.store.registry import AgentInfo
+from threadline.store.registry import AgentInfo, ToolboxInfo
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
@@ -27,6 +27,7 @@ MESSAGES: dict[str, Any] = {
     "working": Working,
     "report": Report,
     "agent": AgentInfo,
+    "toolbox": ToolboxInfo,
     "replica": Replica,
 }
 

@@ -2,6 +2,8 @@
 
 from typing import Literal, Protocol
 
+import httpx
+
 from threadline.calls import ModelRequest
 from threadline.core.steps import ModelReply
 
@@ -27,9 +29,11 @@ class Reader(Protocol):
 class Format(Protocol):
     """One provider's way to ask for a reply."""
 
-    path: str
+    def url(self, base: httpx.URL) -> httpx.URL:
+        """Where requests go, given the provider's `base_url`."""
 
-    def key_headers(self, key: str) -> dict[str, str]: ...
+    def key_headers(self, key: str) -> dict[str, str]:
+        """The key's header, unless the key is empty, and any other that the format requires."""
 
     def encode(self, request: ModelRequest, model: str) -> bytes: ...
 
