@@ -35,7 +35,7 @@ def test_init_never_overwrites(tmp_path):
 
 
 def test_init_refuses_a_model_with_no_provider_before_it_writes(tmp_path):
-    made = threadline(tmp_path, "init", "--model", "gpt-4.1")
+    made = threadline(tmp_path, "init", "--model", "qwen3")
     assert made.returncode == 2
     assert "does not begin with a provider" in made.stderr
     assert not list(tmp_path.iterdir())

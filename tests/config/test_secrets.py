@@ -8,7 +8,7 @@ CONFIG = """\
 openai: {base_url: "http://127.0.0.1:1/v1", api_key: "${TEST_UNSET}"}
 mcp:
   servers:
-    files: {target: "serve 'my files'", env: {MODE: fast}}
+    files: {target: "serve\u00a0'my files'", env: {MODE: fast}}
     events: {url: "http://127.0.0.1:1/sse?x=1"}
 """
 

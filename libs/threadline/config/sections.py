@@ -132,7 +132,8 @@ def _reached_by(target: str) -> dict[str, Any]:
     if re.match("https?://", target, re.IGNORECASE):
         return {"url": target}
     try:
-        command, *args = shlex.split(target)
+        # A command that is copied from a web page often has no-break spaces.
+        command, *args = shlex.split(target.replace("\u00a0", " "))
     except ValueError:
         raise ValueError("has a `target` that is not a command line. Close its quotes") from None
     return {"command": command, "args": args}

@@ -1,0 +1,1 @@
+"""What `threadline check` tries, and how it reports."""
