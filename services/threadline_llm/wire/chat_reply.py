@@ -158,8 +158,11 @@ class ChatReader(JsonReader[_Chunk]):
     def _on_text(self, text: str) -> None:
         if text:
             self._text.append(text)
-            for piece in self._sorter.feed(text):
-                self._show(piece)
+            if self._sorter.is_done:
+                self._show(("text", text))
+            else:
+                for piece in self._sorter.feed(text):
+                    self._show(piece)
 
     def _on_reasoning(self, text: str) -> None:
         if text:

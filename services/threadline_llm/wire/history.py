@@ -49,7 +49,8 @@ def repaired(messages: Iterable[Message], provider: str, call_id: re.Pattern[str
                 # A provider takes back its own ids, whatever they look like, and some read meaning into them.
                 is_own = is_by(message, provider)
                 awaited = [(call.id, _well_formed(call, taken, None if is_own else call_id)) for call in calls]
-                _add(result, _with_calls(message, [call for _, call in awaited], keep_order=is_own))
+                sent = [call for _, call in awaited]
+                _add(result, message if is_own and sent == calls else _with_calls(message, sent, keep_order=is_own))
             elif _says_something(message):
                 _add(result, message)
     if awaited:

@@ -20,12 +20,13 @@ class Sorter:
     """Sorts text as it arrives. It holds back only what may turn out to be part of a tag."""
 
     def __init__(self) -> None:
-        self._state: Literal["start", "thinking", "gap", "answer"] = "start"
+        self._state: Literal["start", "thinking", "gap"] = "start"
         self._held = ""
+        self.is_done = False
+        """The answer has begun, so all that follows is text."""
 
     def feed(self, text: str) -> list[Piece]:
-        if self._state == "answer":
-            return [("text", text)]
+        """Sorts the next text, until `is_done`."""
         pieces: list[Piece] = []
         text, self._held = self._held + text, ""
         if self._state == "start":
@@ -43,6 +44,6 @@ class Sorter:
             if reasoning:
                 pieces.append(("reasoning", reasoning))
         if text := text.lstrip() if self._state == "gap" else text:
-            self._state = "answer"
+            self.is_done = True
             pieces.append(("text", text))
         return pieces
