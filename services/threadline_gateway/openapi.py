@@ -13,8 +13,9 @@ from threadline_gateway import events, waiting
 from threadline_gateway.access import OPEN_PATHS
 from threadline_gateway.health import Health, Readiness
 from threadline_gateway.incoming import MAX_WAIT_SECONDS
+from threadline_gateway.registries import AgentList, ProviderList, ToolboxList
 from threadline_gateway.replies import PROBLEM_TYPE, Problem
-from threadline_gateway.runs import NewAnswer, NewRun
+from threadline_gateway.runs import Attachment, NewAnswer, NewRun
 
 Json = dict[str, Any]
 
@@ -70,6 +71,7 @@ _WAITING_PARAMETERS = (
     _limit(waiting.DEFAULT_PAGE, waiting.MAX_PAGE),
 )
 _WAITING = {"200": _json("WaitingPage", "A page.")}
+_PROVIDERS = {"200": _json("ProviderList", "By name.")}
 _READINESS = {"200": _json("Readiness", "Ready."), "503": _json("Readiness", "Not ready.")}
 _METRICS = {"200": {"description": "Metrics.", "content": {"text/plain": {"schema": {"type": "string"}}}}}
 _INDEX = {"200": {"description": "The routes.", "content": {"application/json": {"schema": {"type": "object"}}}}}
@@ -82,6 +84,9 @@ OPERATIONS = (
     Operation("POST", _THREAD + "/answers/{waiting}", "answer", "Answer what a run waits for", _RUN, body=NewAnswer),
     Operation("GET", "/v1/waiting", "listWaiting", "List what waits for a person", _WAITING, _WAITING_PARAMETERS),
     Operation("GET", _THREAD + "/events", "getEvents", "Read or follow a thread's events", _EVENTS, _EVENT_PARAMETERS),
+    Operation("GET", "/v1/agents", "listAgents", "List the agents", {"200": _json("AgentList", "By name.")}),
+    Operation("GET", "/v1/tools", "listTools", "List the toolboxes", {"200": _json("ToolboxList", "By name.")}),
+    Operation("GET", "/v1/providers", "listProviders", "List the model providers", _PROVIDERS),
     Operation("GET", "/healthz", "getHealth", "Whether the gateway is alive", {"200": _json("Health", "Alive.")}),
     Operation("GET", "/readyz", "getReadiness", "Whether a run could complete now", _READINESS),
     Operation("GET", "/metrics", "getMetrics", "Metrics for Prometheus", _METRICS),
@@ -125,10 +130,11 @@ def _describe(operation: Operation) -> Json:
 
 
 def _schemas() -> Json:
-    types = (NewRun, NewAnswer, Run, waiting.WaitingPage, Health, Readiness, Problem, *get_args(Event))
+    lists = (waiting.WaitingPage, AgentList, ToolboxList, ProviderList)
+    types = (NewRun, NewAnswer, Run, *lists, Health, Readiness, Problem, *get_args(Event))
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     for name, schema in schemas.items():
-        if name not in (NewRun.__name__, NewAnswer.__name__):
+        if name not in (NewRun.__name__, Attachment.__name__, NewAnswer.__name__):
             # A reply may gain fields in a later version, and an event always has its entry's beside its own.
             schema.pop("additionalProperties", None)
         if "description" in schema:  # Python keeps a docstring's indent before 3.13, and drops it since.

@@ -6,13 +6,29 @@ from litestar import get, post
 from litestar.response.base import ASGIResponse
 from msgspec import Meta, Struct
 
+from threadline.core.messages import Media
 from threadline.core.runs import Run
+from threadline.core.values import check_depth, encode
+from threadline.errors import InvalidError
+from threadline.outputs import schema_validator
 from threadline_gateway.context import Request, context_of, while_wanted
 from threadline_gateway.incoming import MAX_WAIT_SECONDS, json_body, path_id, query, wait_seconds
 from threadline_gateway.replies import json_reply
 
 BRIEF_SECONDS = 1.0
 """A wait this short is left to end by itself. Only a longer one pays for watching whether it is still wanted."""
+
+MAX_SCHEMA_BYTES = 64 * 1024
+"""Checking a schema holds up every other request, for a time that grows with its size."""
+
+
+class Attachment(Struct, forbid_unknown_fields=True):
+    """An image or a document: either `data`, in base64, or a `url` that the model's provider fetches."""
+
+    media_type: Annotated[str, Meta(pattern=r"^[\w.+-]+/[\w.+-]+$", max_length=255)]
+    data: bytes | None = None
+    url: Annotated[str, Meta(pattern="^https?://")] | None = None
+    name: str | None = None
 
 
 class NewRun(Struct, forbid_unknown_fields=True):
@@ -24,6 +40,10 @@ class NewRun(Struct, forbid_unknown_fields=True):
     id: str | None = None
     user: str | None = None
     metadata: dict[str, Any] | None = None
+    attachments: list[Attachment] | None = None
+    model: str | None = None
+    params: dict[str, Any] | None = None
+    output_schema: dict[str, Any] | None = None
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)] | None = None
 
 
@@ -39,6 +59,8 @@ class NewAnswer(Struct, forbid_unknown_fields=True):
 @post("/v1/runs")
 async def start_run(request: Request) -> ASGIResponse:
     new = await json_body(request, NewRun)
+    if new.output_schema is not None:
+        _check_schema(new.output_schema)
     wait = new.wait or 0
     run = await context_of(request).client.run(
         new.agent,
@@ -47,6 +69,10 @@ async def start_run(request: Request) -> ASGIResponse:
         id=new.id,
         user=new.user,
         metadata=new.metadata,
+        attachments=[Media(each.media_type, each.data, each.url, each.name) for each in new.attachments or ()],
+        model=new.model,
+        params=new.params,
+        output=new.output_schema,
         wait=min(wait, BRIEF_SECONDS),
     )
     if wait > BRIEF_SECONDS and not run.has_ended:
@@ -73,6 +99,18 @@ async def answer(request: Request) -> ASGIResponse:
         thread, waiting, approve=new.approve, text=new.text, resolve=new.resolve, result=new.result
     )
     return json_reply(run)
+
+
+def _check_schema(schema: dict[str, Any]) -> None:
+    check_depth("output schema", schema)
+    if len(encode(schema)) > MAX_SCHEMA_BYTES:
+        raise InvalidError(f"`output_schema` is over the limit of {MAX_SCHEMA_BYTES} bytes. Send a smaller one.")
+    try:
+        schema_validator(schema)
+    except InvalidError:
+        raise
+    except Exception as error:  # jsonschema trips over some, such as a `$schema` that is no string.
+        raise InvalidError(f"`output_schema` is not a valid JSON Schema: {str(error)[:300]}.") from None
 
 
 async def _wait_for(request: Request, thread: str, id: str, wait: float) -> Run:

@@ -17,7 +17,13 @@ async def test_a_run_that_is_waited_for_comes_back_with_its_output(refunds, http
 
     assert (run["status"], run["output"], run["error"], run["waiting"]) == ("completed", "All done.", None, [])
     assert (run["user"], run["metadata"]) == ("ann", {"plan": "gold"})
-    assert run["usage"] == {"input_tokens": 10, "output_tokens": 5}
+    assert run["usage"] == {
+        "input_tokens": 10,
+        "output_tokens": 5,
+        "cost": None,
+        "cache_read_tokens": 0,
+        "cache_write_tokens": 0,
+    }
     assert (await http.get(f"/v1/threads/{run['thread']}/runs/{run['id']}")).json() == run
 
 

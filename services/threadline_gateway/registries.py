@@ -1,0 +1,37 @@
+"""What is registered on the bus, and whether its service answers now."""
+
+from litestar import get
+from litestar.response.base import ASGIResponse
+from msgspec import Struct
+
+from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox
+from threadline_gateway.context import Request, context_of
+from threadline_gateway.replies import json_reply
+
+
+class AgentList(Struct):
+    agents: list[ListedAgent]
+
+
+class ToolboxList(Struct):
+    toolboxes: list[ListedToolbox]
+
+
+class ProviderList(Struct):
+    providers: list[ListedProvider]
+
+
+@get("/v1/agents")
+async def list_agents(request: Request) -> ASGIResponse:
+    return json_reply(AgentList(await context_of(request).client.agents()))
+
+
+@get("/v1/tools")
+async def list_tools(request: Request) -> ASGIResponse:
+    return json_reply(ToolboxList(await context_of(request).client.tools()))
+
+
+# Not /v1/models, where OpenAI's clients expect a list in OpenAI's own form.
+@get("/v1/providers")
+async def list_providers(request: Request) -> ASGIResponse:
+    return json_reply(ProviderList(await context_of(request).client.models()))
