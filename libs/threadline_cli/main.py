@@ -12,9 +12,11 @@ from threadline.errors import SetupError, ThreadlineError, UnavailableError
 from threadline_cli.commands.answer import answer
 from threadline_cli.commands.cancel import cancel
 from threadline_cli.commands.chat import chat
+from threadline_cli.commands.check import check
 from threadline_cli.commands.dev import dev
 from threadline_cli.commands.events import events
 from threadline_cli.commands.init import init
+from threadline_cli.commands.registries import agents, models, tools
 from threadline_cli.commands.run import run
 from threadline_cli.commands.serve import serve
 from threadline_cli.commands.status import status
@@ -49,7 +51,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, dev, run, chat, events, answer, cancel, status, serve):
+for command in (init, check, dev, run, chat, events, answer, cancel, agents, tools, models, status, serve):
     app.command()(command)
 
 

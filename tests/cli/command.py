@@ -24,9 +24,9 @@ def threadline(folder, *arguments, input="", **env):
 
 
 class Terminal:
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, **more):
         self._master, slave = pty.openpty()
-        env = environment(TERM="xterm", COLUMNS="120", LINES="40")
+        env = environment(TERM="xterm", COLUMNS="120", LINES="40", **more)
         self.process = subprocess.Popen(
             [*COMMAND, *arguments], cwd=folder, env=env, stdin=slave, stdout=slave, stderr=slave
         )

@@ -24,6 +24,7 @@ def chat(
     thread: Annotated[
         str | None, typer.Option("--thread", metavar="THREAD", help="The thread to continue, or a new one's name.")
     ] = None,
+    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="In place of the agent's own.")] = None,
 ) -> None:
     """Talk with an agent, a line at a time.
 
@@ -44,7 +45,7 @@ def chat(
         # A new message would only queue behind a run that still waits, so those come first.
         earlier = (client.watch(thread, id) for id in unfinished)
         lines = _typed_lines() if is_interactive else sys.stdin
-        new = (client.stream(agent, line.strip(), thread=thread) for line in lines if line.strip())
+        new = (client.stream(agent, line.strip(), thread=thread, model=model) for line in lines if line.strip())
         for updates in itertools.chain(earlier, new):
             outcome = follow(client, updates).code
             if outcome == Exit.WAITING or (outcome != Exit.OK and not is_interactive):

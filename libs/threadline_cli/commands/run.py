@@ -1,5 +1,6 @@
 """`threadline run`: one input, one answer."""
 
+import mimetypes
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,13 @@ def run(
         str | None, typer.Option("--id", metavar="ID", help="Names the run. A repeat then gives the same run.")
     ] = None,
     user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Whom the run is for.")] = None,
+    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="In place of the agent's own.")] = None,
+    attach: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--attach", metavar="FILE", exists=True, dir_okay=False, help="An image or a document. May be repeated."
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
 ) -> None:
     """Send TEXT to an agent and print its answer.
@@ -35,8 +43,11 @@ def run(
         text = _standard_input()
     if not text.strip():
         raise SetupError("There is nothing to send. Give some TEXT, or - with text on standard input.")
+    if unnamed := [file for file in attach or () if mimetypes.guess_type(file)[0] is None]:
+        raise SetupError(f"The type of {unnamed[0]} does not show in its name. Give it an ending such as .png or .txt.")
     with connection() as client:
-        code, ran = follow(client, client.stream(agent, text, thread=thread, id=id, user=user), as_json=as_json)
+        updates = client.stream(agent, text, thread=thread, id=id, user=user, model=model, attachments=attach or ())
+        code, ran = follow(client, updates, as_json=as_json)
     if code == Exit.OK and ran and thread is None and on_a_terminal() and not as_json:
         notice(f"To continue, add --thread {ran.thread}", "dim")
     raise typer.Exit(code)

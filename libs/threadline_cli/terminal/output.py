@@ -47,8 +47,8 @@ def print_json(value: object) -> None:
 
 
 def print_answer(output: object) -> None:
-    """A pipe gets the answer exactly, but for a final newline."""
-    text = as_text(output)
+    """A pipe gets the answer exactly, but for a final newline. Typed output is one line of JSON."""
+    text = output if isinstance(output, str) else as_json(output)
     print(printable(text) if sys.stdout.isatty() else text, end="" if text.endswith("\n") else "\n", flush=True)
 
 

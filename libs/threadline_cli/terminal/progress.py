@@ -45,6 +45,8 @@ class LiveProgress(Notices):
     def __init__(self) -> None:
         super().__init__()
         self._tools: dict[str, str] = {}
+        self._progress: dict[str, str] = {}
+        """By step. Replaced and never changed, since another thread draws it."""
         self._draft = ""
         self._draft_of: tuple[str, int, str] = ("", 0, "text")
         self._spinner = Spinner("dots", style="cyan")
@@ -66,6 +68,8 @@ class LiveProgress(Notices):
     def show(self, item: ev.Entry | Delta | Run) -> None:
         if isinstance(item, Run):
             self.run = item
+        elif isinstance(item, Delta) and item.kind == "progress":
+            self._progress = self._progress | {item.step: item.text}
         elif isinstance(item, Delta):
             source = (item.step, item.attempt, item.kind)
             kept = self._draft if source == self._draft_of else ""
@@ -75,6 +79,8 @@ class LiveProgress(Notices):
             self._record(item.event)
 
     def _record(self, event: ev.Event) -> None:
+        if isinstance(event, ev.StepCompleted | ev.StepFailed | ev.StepLost):
+            self._progress = {step: text for step, text in self._progress.items() if step != event.step}
         match event:
             case ev.StepCompleted(result=ModelReply(message=message)):
                 self._draft = ""
@@ -102,9 +108,12 @@ class LiveProgress(Notices):
             doing = f"waiting for {run.waiting_for}"
         self._spinner.text = Text(one_line(doing, MAX_SUMMARY_CHARACTERS), style="dim")
         draft = Text(printable(self._draft), style="dim italic" if self._draft_of[2] == "reasoning" else "")
-        # What scrolls off the screen cannot be erased, so only the draft's end is shown.
-        lines = list(draft.wrap(err, err.width))[-max(1, err.height - 4) :] if draft else []
-        return Group(*lines, self._spinner)
+        lines = list(draft.wrap(err, err.width)) if draft else []
+        for step, text in self._progress.items():
+            line = one_line(f"… {self._tools.get(step, 'tool')}: {text}", MAX_SUMMARY_CHARACTERS)
+            lines.append(Text(line, style="dim", no_wrap=True, overflow="ellipsis"))
+        # What scrolls off the screen cannot be erased, so only the end is shown.
+        return Group(*lines[-max(1, err.height - 4) :], self._spinner)
 
 
 def _line(mark: str, text: str, style: str) -> None:

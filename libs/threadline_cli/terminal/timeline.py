@@ -7,6 +7,7 @@ from rich.text import Text
 
 from threadline.core import events as ev
 from threadline.core import steps
+from threadline.core.messages import Usage
 from threadline.core.values import Failure, as_text
 from threadline_cli.terminal.output import as_json, one_line, out
 
@@ -48,7 +49,8 @@ def call_text(tool: str, arguments: dict[str, Any]) -> str:
 def summary(event: ev.Event) -> str:
     match event:
         case ev.RunQueued():
-            return as_text(event.input) + (f" (from {event.user})" if event.user else "")
+            attached = "".join(f" [{each.name or each.media_type}]" for each in event.options.attachments)
+            return as_text(event.input) + attached + (f" (from {event.user})" if event.user else "")
         case ev.RunStarted() | ev.RunCancelled():
             return event.run
         case ev.RunCompleted():
@@ -88,16 +90,27 @@ def _effect(effect: steps.Effect) -> str:
         case steps.ListTools():
             return f"list the tools of {effect.toolbox}"
         case steps.Fetch():
-            return f"fetch the {effect.what} {effect.name} of {effect.toolbox}"
+            return f"fetch the {f'{effect.what} {effect.name}'.strip()} of {effect.toolbox}"
         case steps.Ask():
             return f"ask a person: {effect.reason.replace('_', ' ')} {effect.id}"
+
+
+def _spent(usage: Usage) -> str:
+    cached = f" of which {usage.cache_read_tokens} cached" if usage.cache_read_tokens else ""
+    return f"{usage.input_tokens} tokens in{cached}, {usage.output_tokens} out, {_cost(usage.cost)}"
+
+
+def _cost(dollars: float | None) -> str:
+    if dollars is None:
+        return "cost unknown"
+    return "under $0.000001" if 0 < dollars < 0.000001 else f"${dollars:.6f}"
 
 
 def _result(result: steps.Result) -> str:
     match result:
         case steps.ModelReply(message=message, usage=usage):
             said = f"wants {', '.join(call.name for call in message.calls)}" if message.calls else "answered"
-            return f"the model {said} ({usage.input_tokens} tokens in, {usage.output_tokens} out)"
+            return f"the model {said} ({_spent(usage)})"
         case steps.ToolOutput():
             return result.text
         case steps.ToolList():

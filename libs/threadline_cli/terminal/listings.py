@@ -1,0 +1,80 @@
+"""The registries, as tables for a person."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox
+from threadline.logs import escape
+from threadline.store.registry import ToolInfo
+from threadline_cli.terminal.output import notice, one_line, out, printable
+
+MAX_CELL_CHARACTERS = 80
+
+_STYLES = {"offline": "red", "problem": "yellow"}
+
+Row = tuple[str, ...]
+"""A name, its status, and then any other cells."""
+
+
+def print_agents(agents: Sequence[ListedAgent]) -> None:
+    rows = [
+        (each.name, _status(each.online), _join(each.models), _join([*each.tools, *each.toolboxes]), each.description)
+        for each in agents
+    ]
+    _print_table(("agent", "status", "models", "tools", "description"), rows)
+
+
+def print_toolboxes(toolboxes: Sequence[ListedToolbox]) -> None:
+    rows = [
+        (box.name, _status(box.online, box.problem), *cells)
+        for box in toolboxes
+        for cells in [_tool_cells(tool) for tool in box.tools] or [("-", "-", "")]
+    ]
+    _print_table(("toolbox", "status", "tool", "rules", "description"), rows)
+    _print_problems(toolboxes)
+
+
+def print_providers(providers: Sequence[ListedProvider]) -> None:
+    rows = [
+        (each.name, _status(each.online, each.problem), each.format or "-", model)
+        for each in providers
+        for model in [*each.models, *(f"{alias} = {model}" for alias, model in each.aliases.items())] or ["-"]
+    ]
+    _print_table(("provider", "status", "format", "model"), rows)
+    _print_problems(providers)
+
+
+def _tool_cells(tool: ToolInfo) -> Row:
+    rules = [rule for rule, holds in (("approval", tool.approval), ("idempotent", tool.idempotent)) if holds]
+    return tool.name, _join(rules), tool.description.strip().partition("\n")[0]
+
+
+def _status(online: bool, problem: str | None = None) -> str:
+    return "offline" if not online else "problem" if problem else "online"
+
+
+def _join(names: Iterable[str]) -> str:
+    return ", ".join(names) or "-"
+
+
+def _print_table(headings: Row, rows: Sequence[Row]) -> None:
+    """Each row is one line however narrow the terminal, so that no name is broken and `grep` finds it."""
+    if not rows:
+        notice(f"No {headings[0]} has registered. Each does when its service starts: see `threadline status`.")
+        return
+    table = [[one_line(cell, MAX_CELL_CHARACTERS) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        line = Text("  ".join(padded).rstrip(), "dim" if row is table[0] else _STYLES.get(row[1], ""))
+        if out.is_terminal:
+            line.truncate(out.width, overflow="ellipsis")
+        out.print(line, soft_wrap=True)
+
+
+def _print_problems(entries: Iterable[ListedToolbox | ListedProvider]) -> None:
+    for entry in entries:
+        if entry.problem:
+            out.print(f"\n{escape(entry.name)}: {printable(entry.problem)}", style="yellow", soft_wrap=True)
