@@ -42,6 +42,7 @@ async def service(tmp_path, server, store, nats_url, namespace):
     config = {"mcp": {"servers": {"plain": server("plain", read_timeout_seconds=0.2)}}}
     (tmp_path / "threadline.yaml").write_text(yaml.safe_dump(config))
     env = os.environ | {"THREADLINE_NATS_URL": nats_url, "THREADLINE_NAMESPACE": namespace}
+    env["THREADLINE_DRAIN_SECONDS"] = "0.5"  # Stuck work is waited for, in case it ends with a late result.
     process = await asyncio.create_subprocess_exec(sys.executable, "-c", MAIN, cwd=tmp_path, env=env)
     try:
         await until(lambda: store.bus.request(store.subjects.ping("tools"), b"", 1))
