@@ -1,13 +1,16 @@
 """The type of an agent's answer, as a JSON Schema."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from threadline.core.values import as_json
+from threadline.core.values import as_json, check_depth, encode
 from threadline.errors import InvalidError
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
+
+MAX_SCHEMA_BYTES = 64 * 1024
+"""Checking a schema holds up its process, for a time that grows with its size."""
 
 
 def schema_of(output: Any) -> dict[str, Any]:
@@ -31,9 +34,28 @@ def schema_validator(schema: Mapping[str, Any]) -> "Validator":
     import jsonschema
     import referencing
 
-    kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    check_depth("output schema", schema)
     try:
+        if len(encode(schema)) > MAX_SCHEMA_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_SCHEMA_BYTES} bytes")
+        kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
         kind.check_schema(dict(schema))
     except jsonschema.SchemaError as error:
         raise InvalidError(f"The output schema is not valid at {error.json_path}: {error.message[:300]}.") from None
-    return kind(schema, registry=referencing.Registry())
+    except Exception as error:  # jsonschema trips over some, such as a `$schema` that is no string.
+        raise InvalidError(f"The output schema is not valid: {str(error)[:300]}.") from None
+    linear = jsonschema.validators.extend(kind, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
+    # With `$schema` in it, a reference to the root would switch back to the stock validator.
+    own = {key: value for key, value in schema.items() if key != "$schema"}
+    validator: Validator = linear(own, registry=referencing.Registry())
+    return validator
+
+
+def _check_pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[Exception]:
+    """With pydantic's engine, which takes linear time. Python's can take for ever, on the worker's event loop."""
+    import jsonschema
+    import pydantic_core
+
+    matcher = pydantic_core.SchemaValidator(pydantic_core.core_schema.str_schema(pattern=pattern))
+    if isinstance(value, str) and not matcher.isinstance_python(value):
+        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")

@@ -8,18 +8,12 @@ from msgspec import Meta, Struct
 
 from threadline.core.messages import Media
 from threadline.core.runs import Run
-from threadline.core.values import check_depth, encode
-from threadline.errors import InvalidError
-from threadline.outputs import schema_validator
 from threadline_gateway.context import Request, context_of, while_wanted
 from threadline_gateway.incoming import MAX_WAIT_SECONDS, json_body, path_id, query, wait_seconds
 from threadline_gateway.replies import json_reply
 
 BRIEF_SECONDS = 1.0
 """A wait this short is left to end by itself. Only a longer one pays for watching whether it is still wanted."""
-
-MAX_SCHEMA_BYTES = 64 * 1024
-"""Checking a schema holds up every other request, for a time that grows with its size."""
 
 
 class Attachment(Struct, forbid_unknown_fields=True):
@@ -59,8 +53,6 @@ class NewAnswer(Struct, forbid_unknown_fields=True):
 @post("/v1/runs")
 async def start_run(request: Request) -> ASGIResponse:
     new = await json_body(request, NewRun)
-    if new.output_schema is not None:
-        _check_schema(new.output_schema)
     wait = new.wait or 0
     run = await context_of(request).client.run(
         new.agent,
@@ -99,18 +91,6 @@ async def answer(request: Request) -> ASGIResponse:
         thread, waiting, approve=new.approve, text=new.text, resolve=new.resolve, result=new.result
     )
     return json_reply(run)
-
-
-def _check_schema(schema: dict[str, Any]) -> None:
-    check_depth("output schema", schema)
-    if len(encode(schema)) > MAX_SCHEMA_BYTES:
-        raise InvalidError(f"`output_schema` is over the limit of {MAX_SCHEMA_BYTES} bytes. Send a smaller one.")
-    try:
-        schema_validator(schema)
-    except InvalidError:
-        raise
-    except Exception as error:  # jsonschema trips over some, such as a `$schema` that is no string.
-        raise InvalidError(f"`output_schema` is not a valid JSON Schema: {str(error)[:300]}.") from None
 
 
 async def _wait_for(request: Request, thread: str, id: str, wait: float) -> Run:

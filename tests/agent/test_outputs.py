@@ -65,6 +65,11 @@ async def test_a_run_may_bring_its_own_schema_and_a_fenced_answer_is_read(system
     assert "- 0: 'one' is not of type 'integer'" in system.provider.requests[-1]["messages"][-1]["content"]
 
 
+async def test_a_pattern_that_would_backtrack_for_ever_is_simply_not_matched(system):
+    await system.start(Agent("a"), script=in_turn(f'"{"a" * 200}!"', '"aa"'))
+    assert (await system.client.run("a", "Say", output={"pattern": "^(a+)+$"})).output == "aa"
+
+
 async def test_a_schema_never_makes_the_worker_fetch_an_address(system):
     await system.start(Agent("a"), script=in_turn("1"))
     run = await system.client.run("a", "Count", output={"$ref": f"{system.provider.base_url}/schema"})
