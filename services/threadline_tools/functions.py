@@ -17,7 +17,15 @@ from threadline.errors import BusyError, InvalidError
 from threadline.tools import NotDone, Tool, ToolContext
 from threadline.tools.signature import Signature
 from threadline_tools.jobs import Jobs
-from threadline_tools.outcomes import Outcome, cannot_tell, failure, output, timed_out, unknown_tool
+from threadline_tools.outcomes import (
+    Outcome,
+    cannot_tell,
+    failure,
+    no_longer_idempotent,
+    output,
+    timed_out,
+    unknown_tool,
+)
 from threadline_tools.threads import Threads
 from threadline_tools.toolbox import Listing
 
@@ -41,6 +49,8 @@ class FunctionToolbox:
     async def call(self, call: Call, request: CallTool) -> Outcome:
         if (tool := self._tools.get(request.tool)) is None:
             return unknown_tool(request.tool, self._tools)
+        if request.idempotent and not tool.spec.idempotent:
+            return no_longer_idempotent(tool.name)
         return await self._run(call, request, tool, tool.signature)
 
     async def reconcile(self, call: Call, request: Reconcile) -> Outcome:

@@ -71,3 +71,12 @@ def timed_out(request: CallTool | Reconcile | Fetch, message: str) -> Failure:
 
 def cannot_tell(reason: str) -> Failure:
     return failure(CANNOT_TELL, reason)
+
+
+def no_longer_idempotent(tool: str) -> Failure:
+    """For a call that was recorded as safe to repeat. It holds no ticket, and would be repeated if it were lost."""
+    return failure(
+        "tool_changed",
+        f"{tool} is no longer declared safe to repeat, so this attempt did not run. "
+        "An earlier attempt, if there was one, may have. A new run can call it.",
+    )

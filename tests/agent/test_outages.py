@@ -202,3 +202,10 @@ async def test_a_worker_that_fails_after_each_commit_does_not_try_for_ever(syste
     await system.start(Agent("a"), lease=0.5)
     run = await system.client.run("a", "Go")
     assert (run.status, run.error and run.error.code) == outcome
+
+
+async def test_a_call_with_no_ticket_does_not_run_a_tool_that_now_needs_one(system):
+    await system.start(Agent("a", tools=[tool(idempotent=True)(pay)]), services=["agent"])
+    system.deploy(Agent("a", tools=[pay]))
+    await system.add("tools")
+    assert (await system.client.call_tool("a", "pay")).error.code == "tool_changed"

@@ -15,7 +15,7 @@ from threadline.config import ServerConfig
 from threadline.core.steps import CallTool, ToolSpec
 from threadline.core.values import Failure
 from threadline.tools.schema import MAX_PROBLEMS, refusal
-from threadline_tools.outcomes import failure, unknown_tool
+from threadline_tools.outcomes import failure, no_longer_idempotent, unknown_tool
 from threadline_tools.servers.pages import read_all
 from threadline_tools.toolbox import Listing
 
@@ -34,12 +34,7 @@ class Offered:
         if (spec := self._specs.get(request.tool)) is None:
             return unknown_tool(request.tool, self._specs)
         if request.idempotent and not spec.idempotent:
-            # Such a call holds no ticket, and would be repeated if it were lost.
-            return failure(
-                "tool_changed",
-                f"{spec.name} is no longer declared safe to repeat, so this attempt did not run. "
-                "An earlier attempt, if there was one, may have. A new run can call it.",
-            )
+            return no_longer_idempotent(spec.name)
         problems = []
         # What cannot be checked here (a remote $ref, a pattern that Python cannot read) is left to the server.
         with suppress(Exception):
