@@ -7,10 +7,11 @@ from msgspec import structs
 from threadline.bus import Stored
 from threadline.core.thread import Address
 from threadline.errors import DamagedError, NewerFormatError
+from threadline.postgres import without_nul
 from threadline.store import Store
 from threadline.store.log import decode_commit, decode_events
-from threadline.store.subjects import address_of
-from threadline_projector.database import Problem, without_nul
+from threadline.store.subjects import address_of, journal_of
+from threadline_projector.database import Problem
 from threadline_projector.rows import Logged
 
 BATCH_COMMITS = 2000
@@ -38,6 +39,9 @@ async def read_batch(store: Store, after: int) -> list[Item]:
     for stored in await store.bus.read(store.subjects.LOG, store.subjects.every_log, after, BATCH_COMMITS):
         address = addresses.get(stored.subject)
         if address is None:
+            if journal_of(stored.subject):  # Kept whole. Only the service that writes it knows its events.
+                batch.append(Item(stored, None))
+                continue
             address = addresses[stored.subject] = address_of(stored.subject)
         code, content = "not_a_commit", stored.data
         try:

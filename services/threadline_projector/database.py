@@ -7,27 +7,17 @@ from typing import Any, NamedTuple, Self
 import psycopg
 from msgspec import Struct
 from psycopg import AsyncConnection, sql
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.json import Json, Jsonb
 
 from threadline.bus import Stored
 from threadline.core.values import encode
 from threadline.errors import SetupError
+from threadline.postgres import without_nul
 from threadline_projector.rows import Changes
 from threadline_projector.schema import VERSION, check_version, migrate
 
 FROZEN_SECONDS = 10
 """How long a replica that freezes in the middle of a migration keeps the others out."""
-
-# With these, a server that vanishes without a word is noticed within about 30 s. The URL can set others.
-_DEFAULTS = {
-    "application_name": "threadline-projector",
-    "connect_timeout": 5,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 4,
-    "tcp_user_timeout": 30_000,
-}
 
 # The SQLSTATE classes that blame the data: cardinality, bad value, constraint, and over a limit.
 _DATA_FAULTS = ("21", "22", "23", "54")
@@ -66,21 +56,6 @@ class Problem(Struct):
     thread: str
     code: str
     detail: str
-
-
-def connection_string(url: str) -> str:
-    """Checks the URL here, since libpq's complaints about a malformed one quote it, password and all."""
-    try:
-        given = conninfo_to_dict(url)
-        ports = str(given.get("port", "")).replace(",", "")
-        if "@" not in str(given.get("host", "")) and (not ports or ports.isdecimal()):
-            return make_conninfo("", **{**_DEFAULTS, **given, "client_encoding": "UTF8"})  # type: ignore[arg-type]
-    except (psycopg.Error, UnicodeError):
-        pass
-    raise SetupError(
-        "THREADLINE_DATABASE_URL is malformed. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-        "with any punctuation in the password percent-encoded."
-    )
 
 
 class Database:
@@ -156,13 +131,6 @@ class Database:
         cursor = await self._connection.execute(statement, parameters | rows, prepare=True)
         if not cursor.rowcount:
             raise OvertakenError
-
-
-def without_nul(json: bytes) -> bytes:
-    """Postgres text cannot hold U+0000, so it becomes U+FFFD. An escaped backslash before `u0000` is left alone."""
-    if rb"\u0000" not in json:
-        return json
-    return rb"\\".join(part.replace(rb"\u0000", "\ufffd".encode()) for part in json.split(rb"\\"))
 
 
 def _as_json(value: object) -> bytes:

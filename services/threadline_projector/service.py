@@ -8,9 +8,10 @@ import psycopg
 import structlog
 
 from threadline.errors import ThreadlineError
+from threadline.postgres import connection_string
 from threadline.store import Store
 from threadline.tasks import Tasks
-from threadline_projector.database import Database, UnfitError, connection_string
+from threadline_projector.database import Database, UnfitError
 from threadline_projector.projection import HaltedError, Projection
 
 log = structlog.get_logger()
@@ -23,7 +24,7 @@ REMINDER_SECONDS = 60.0
 @asynccontextmanager
 async def serve(store: Store, database_url: str) -> AsyncIterator[list[str]]:
     """Starts even if Postgres is down. Raises `SetupError` for a malformed URL or a schema that is too new."""
-    conninfo = connection_string(database_url)
+    conninfo = connection_string(database_url, "projector")
     with suppress(psycopg.Error):
         await (await Database.open(conninfo, store.subjects.namespace)).close()
     tasks = Tasks()

@@ -12,8 +12,8 @@ from structlog.testing import capture_logs
 from tests.projector.histories import History
 from tests.support.waiting import until
 from threadline.errors import SetupError
+from threadline.postgres import connection_string
 from threadline_cli.stack.servers import PostgresServer
-from threadline_projector.database import connection_string
 from threadline_projector.service import serve
 
 COMPLETED = "select count(*) from runs where status = 'completed'"
@@ -134,6 +134,6 @@ async def test_a_replaced_log_is_reported_and_never_mixed_with_the_old(store, da
 @pytest.mark.parametrize("password", ["sec%zzret", "sec@ret", "sec/ret", "sec ret"])
 def test_a_malformed_url_is_refused_without_showing_its_password(password):
     with pytest.raises(SetupError, match="THREADLINE_DATABASE_URL") as refusal:
-        connection_string(f"postgresql://user:{password}@127.0.0.1:1/db")
+        connection_string(f"postgresql://user:{password}@127.0.0.1:1/db", "projector")
     assert "sec" not in str(refusal.value)
     assert refusal.value.__context__ is None

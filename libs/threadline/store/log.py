@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import structs
@@ -25,7 +25,7 @@ NEAR_EVENTS = 64
 
 
 class FencedError(Exception):
-    """Another writer has appended to the thread."""
+    """Another writer has appended to the thread or journal."""
 
 
 class Head(NamedTuple):
@@ -44,16 +44,22 @@ _events = msgspec.json.Decoder(tuple[Event, ...])
 
 def decode_commit(data: bytes) -> Commit:
     """The commit as it is stored: if it has a `blob`, its events are there."""
+    commit: Commit = decode_versioned(_commits, data, FORMAT, "thread")
+    return commit
+
+
+def decode_versioned(decoder: msgspec.json.Decoder[Any], data: bytes, newest: int, of: str) -> Any:
+    """A commit `of` a thread or a journal. Raises `NewerFormatError` or `DamagedError`."""
     try:
-        commit = _commits.decode(data)
+        commit = decoder.decode(data)
     except _UNREADABLE as error:
         try:
             version = msgspec.json.decode(data, type=_Versioned).format
         except _UNREADABLE:
             raise DamagedError(f"A message in the log is not a commit: {error}.") from None
-        raise _newer(f"format {version}") if version > FORMAT else _unreadable(error) from None
-    if commit.format > FORMAT:
-        raise _newer(f"format {commit.format}")
+        raise _newer(f"format {version}", of) if version > newest else _unreadable(error, of) from None
+    if commit.format > newest:
+        raise _newer(f"format {commit.format}", of)
     return commit
 
 
@@ -62,18 +68,18 @@ def decode_events(data: bytes) -> tuple[Event, ...]:
     try:
         return _events.decode(data)
     except _UNREADABLE as error:
-        raise _unreadable(error) from None
+        raise _unreadable(error, "thread") from None
 
 
-def _unreadable(error: Exception) -> DamagedError | NewerFormatError:
+def _unreadable(error: Exception, of: str) -> DamagedError | NewerFormatError:
     """Later versions add fields and kinds without raising `format`, so only threads that use them are closed to us."""
     if re.match("Object contains unknown field|Invalid (enum )?value", str(error)):
-        return _newer(str(error))
+        return _newer(str(error), of)
     return DamagedError(f"A commit in the log is malformed: {error}.")
 
 
-def _newer(evidence: str) -> NewerFormatError:
-    return NewerFormatError(f"A newer version of Threadline wrote this thread ({evidence}). Upgrade this one.")
+def _newer(evidence: str, of: str) -> NewerFormatError:
+    return NewerFormatError(f"A newer version of Threadline wrote this {of} ({evidence}). Upgrade this one.")
 
 
 class Log:

@@ -15,6 +15,8 @@ DEFAULT_TENANT = "default"
 TICKET_LIFETIME = 6 * 3600.0
 
 _RESERVED = re.compile(r"[^!-~]|[.*>%]")
+_JOURNAL_MARK = "%%"
+"""No thread's token begins so, since `token` writes `%` only before two hex digits."""
 
 
 @lru_cache(maxsize=8192)
@@ -31,6 +33,12 @@ class Route(NamedTuple):
     kind: str
     is_misspelt: bool
     """Whether `token` would write one of its names otherwise."""
+
+
+class JournalName(NamedTuple):
+    tenant: str
+    kind: str
+    name: str
 
 
 class Subjects:
@@ -51,6 +59,8 @@ class Subjects:
         self.every_arrival = f"{ns}.arrived.*.*.*.*"
         self.trial_write = f"{ns}.registry.trial"
         self.model_calls = f"{ns}.call.llm"
+        self.embedding_calls = f"{ns}.call.embed"
+        self.memory_calls = f"{ns}.call.memory"
         self.roll_call = f"{ns}.ping"
         self.streams = (
             Stream(self.LOG, self.every_log, echo=(self.every_log, f"{ns}.feed.*.*.commit")),
@@ -75,6 +85,9 @@ class Subjects:
 
     def log(self, address: Address) -> str:
         return self._of("log", address)
+
+    def journal(self, journal: JournalName) -> str:
+        return f"{self.namespace}.log.{token(journal.tenant)}.{_JOURNAL_MARK}{journal.kind}:{token(journal.name)}"
 
     def feed(self, address: Address, kind: Literal["commit", "delta", "outcome", "*"] = "commit") -> str:
         return f"{self._of('feed', address)}.{kind}"
@@ -138,6 +151,15 @@ def address_of(subject: str) -> Address:
     """The thread that a log subject names."""
     _, _, tenant, thread = subject.split(".")
     return Address(unquote(tenant), unquote(thread))
+
+
+def journal_of(subject: str) -> JournalName | None:
+    """The journal that a log subject names, unless it is a thread's."""
+    _, _, tenant, last = subject.split(".")
+    if not last.startswith(_JOURNAL_MARK):
+        return None
+    kind, _, name = last.removeprefix(_JOURNAL_MARK).partition(":")
+    return JournalName(unquote(tenant), kind, unquote(name))
 
 
 def route_of(subject: str) -> Route:
