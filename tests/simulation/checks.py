@@ -164,7 +164,9 @@ def an_agents_death_repeats_nothing_and_loses_nothing(record):
             (event.run, event.step, attempts[event.run, event.step]) not in begun, "an agent's death is free", event
         )
     doubts = [each for each in record.of(ev.StepStarted) if "/unknown/" in each.step or "/reconcile/" in each.step]
-    require(not doubts and not record.of(ev.RunFailed), "an agent's death is free", doubts or record.of(ev.RunFailed))
+    # A direct call that a person denies fails its run, whether or not anything died.
+    failures = [each for each in record.of(ev.RunFailed) if each.error.code != "denied"]
+    require(not doubts and not failures, "an agent's death is free", doubts or failures)
 
 
 def customers_are_never_told_something_older(record):
