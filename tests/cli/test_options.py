@@ -72,3 +72,8 @@ async def test_a_terminal_shows_the_latest_progress_of_a_tool(system, tmp_path, 
 )
 def test_the_timeline_tells_an_unknown_price_from_a_low_one(usage, text):
     assert summary(StepCompleted("r", "1", ModelReply(Message("assistant", ()), "stop", usage))).endswith(text)
+
+
+def test_the_timeline_names_the_model_that_answered():
+    reply = ModelReply(Message("assistant", (), "groq.spare"), "stop", Usage(10, 5))
+    assert summary(StepCompleted("r", "1", reply)).startswith("groq.spare answered")

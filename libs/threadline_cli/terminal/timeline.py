@@ -110,7 +110,7 @@ def _result(result: steps.Result) -> str:
     match result:
         case steps.ModelReply(message=message, usage=usage):
             said = f"wants {', '.join(call.name for call in message.calls)}" if message.calls else "answered"
-            return f"the model {said} ({_spent(usage)})"
+            return f"{message.model or 'the model'} {said} ({_spent(usage)})"
         case steps.ToolOutput():
             return result.text
         case steps.ToolList():
