@@ -12,10 +12,13 @@ from threadline.core.thread import Address, Draft, Step, Thread
 from threadline.core.values import encode
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
-from threadline_agent.courier import Courier, News, make_call
+from threadline_agent.courier import PROBE_SECONDS, Courier, News, make_call
 
 Attempt = tuple[str, str, int]
 """A run, a step and the number of the attempt."""
+
+ABANDON_PAUSES = (0.05, 0.1, 0.25, 0.6, 1.0, 3.0, 0.0)
+"""What follows each Abandon that finds no holder. They span as long as a courier would look for one."""
 
 _CONFIRM = encode(Confirm())
 _PROBE = encode(Probe())
@@ -84,7 +87,7 @@ class Dispatch:
             await self._store.bus.publish_at_leisure(self._holder(attempt), _CONFIRM)
         for attempt in self._were_running:
             if attempt not in running and attempt not in self._reported and attempt not in self._lost(draft):
-                await self._store.bus.publish(self._holder(attempt), _ABANDON)
+                self._tasks.spawn(self._abandon(attempt))
         self._reported = []
         for attempt in [attempt for attempt in self._couriers if attempt not in movable]:
             self._couriers.pop(attempt).cancel()
@@ -100,6 +103,17 @@ class Dispatch:
                 call = make_call(thread, self._agent, step)
                 courier = Courier(self._store, step, call, partial(self._hear, attempt), self._read_inbox)
                 self._couriers[attempt] = self._tasks.spawn(courier.run(is_fresh=attempt[:2] in begun))
+
+    async def _abandon(self, attempt: Attempt) -> None:
+        """The call may still be on its way to an executor, or the executor's subscription on its way to the server."""
+        bus = self._store.bus
+        with bus.mailbox() as mailbox:
+            for pause in ABANDON_PAUSES:
+                await bus.publish(self._holder(attempt), _ABANDON, mailbox.subject)
+                reply = await mailbox.get(PROBE_SECONDS)
+                if reply is None or not reply.nobody:
+                    return
+                await asyncio.sleep(pause)
 
     def _lost(self, draft: Draft) -> list[Attempt]:
         """Attempts whose executor may only be slow. They are left to finish, since a late result settles the doubt."""
