@@ -115,6 +115,16 @@ services:
       <<: *health
       test: [CMD, threadline, status, --check, tools]
 
+  memory:
+    <<: *service
+    command: [threadline, serve, memory, /app]
+    environment:
+      <<: [*bus, *database]
+    depends_on: *needs-database
+    healthcheck:
+      <<: *health
+      test: [CMD, threadline, status, --check, memory]
+
   projector:
     <<: *service
     command: [threadline, serve, projector, /app]

@@ -79,10 +79,14 @@ class Executor:
         if needs_ticket(call.request) and holder in self._held:
             self._held[holder].straggler = work
 
+    async def pause(self) -> None:
+        """Take no more calls until `serve` is called again. Those in hand go on."""
+        while self._queues:
+            await self._queues.pop().drain()
+
     async def stop(self, drain: float) -> None:
         """Take no more calls, and give those in hand `drain` seconds to end."""
-        for queue in self._queues:
-            await queue.drain()
+        await self.pause()
         await self._tasks.finish(drain)
 
     async def _hold(self, holder: str, attempt: "_Attempt", perform: Perform) -> None:

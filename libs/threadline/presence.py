@@ -16,7 +16,7 @@ PING_SECONDS = 2.0
 
 class Replica(msgspec.Struct, frozen=True):
     name: str
-    """The service: agent, llm, tools, projector or gateway."""
+    """The service: agent, llm, tools, memory, projector or gateway."""
     pid: int
     host: str
     started: float

@@ -50,6 +50,15 @@ class Tasks:
             await asyncio.wait(list(self._running), timeout=1)
 
 
+def wait_from_thread(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
+    """Do `work` on another thread's loop."""
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C, the work must not go on unseen.
+
+
 async def persist(attempt: Callable[[], Awaitable[T]], patience: float | None = None) -> T:
     """Repeat `attempt` while the store is unavailable, for `patience` seconds.
 

@@ -16,6 +16,7 @@ from threadline_cli.commands.check import check
 from threadline_cli.commands.dev import dev
 from threadline_cli.commands.events import events
 from threadline_cli.commands.init import init
+from threadline_cli.commands.memory import memory
 from threadline_cli.commands.registries import agents, models, tools
 from threadline_cli.commands.run import run
 from threadline_cli.commands.serve import serve
@@ -53,6 +54,7 @@ app = typer.Typer(
 )
 for command in (init, check, dev, run, chat, events, answer, cancel, agents, tools, models, status, serve):
     app.command()(command)
+app.add_typer(memory, name="memory")
 
 
 def main() -> None:

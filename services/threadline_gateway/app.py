@@ -8,7 +8,7 @@ from litestar.response.base import ASGIResponse
 from litestar.types import Message, Receive, Scope, Send
 
 from threadline.errors import UnavailableError
-from threadline_gateway import events, health, registries, runs, waiting
+from threadline_gateway import events, health, memory, registries, runs, waiting
 from threadline_gateway.access import Access
 from threadline_gateway.context import Context, Request
 from threadline_gateway.openapi import OPERATIONS
@@ -30,6 +30,7 @@ ROUTES = (
     runs.answer,
     waiting.list_waiting,
     events.get_events,
+    *memory.ROUTES,
     registries.list_agents,
     registries.list_tools,
     registries.list_providers,

@@ -16,7 +16,7 @@ from threadline_gateway.replies import json_reply
 from threadline_gateway.tables import Progress, Tables
 from threadline_gateway.waiting import end_of_log
 
-SERVICES = ("agent", "llm", "tools", "projector")
+SERVICES = ("agent", "llm", "tools", "memory", "projector")
 NEEDED = ("nats", "agent", "llm", "tools")
 
 State = Literal["up", "down", "halted", "full"]

@@ -9,7 +9,9 @@ import msgspec
 
 from threadline.core.events import Event
 from threadline.core.runs import Run
-from threadline_gateway import events, waiting
+from threadline.memory import requests
+from threadline.memory.options import SCOPE_KINDS
+from threadline_gateway import events, memory, waiting
 from threadline_gateway.access import OPEN_PATHS
 from threadline_gateway.health import Health, Readiness
 from threadline_gateway.incoming import MAX_WAIT_SECONDS
@@ -76,6 +78,20 @@ _READINESS = {"200": _json("Readiness", "Ready."), "503": _json("Readiness", "No
 _METRICS = {"200": {"description": "Metrics.", "content": {"text/plain": {"schema": {"type": "string"}}}}}
 _INDEX = {"200": {"description": "The routes.", "content": {"application/json": {"schema": {"type": "object"}}}}}
 _THREAD = "/v1/threads/{thread}"
+_MEMORY = "/v1/memory/{kind}/{owner}"
+_ENTRY = _MEMORY + "/entries/{key}"
+_REMEMBERED = {"200": _json("MemoryEntry", "The memory.")}
+_FORGOTTEN = {"200": _json("Forgetting", "The key now holds nothing.")}
+_MEMORIES = {"200": _json("MemoryPage", "A page.")}
+_MATCHES = {"200": _json("MemoryMatches", "The best matches.")}
+_PAST_RUNS = {"200": _json("PastRuns", "The best matches.")}
+_WRITE_ID = _parameter("id", "The idempotency key.", type="string", minLength=1)
+_MEMORY_PARAMETERS = (
+    _parameter("prefix", "Only keys that begin so.", type="string"),
+    _parameter("pattern", "Only values that contain this JSON.", type="string"),
+    _parameter("after", "The `next` of the page before.", type="string"),
+    _limit(requests.DEFAULT_PAGE, requests.MAX_PAGE),
+)
 
 OPERATIONS = (
     Operation("POST", "/v1/runs", "startRun", "Start a run", _RUN, body=NewRun),
@@ -84,6 +100,19 @@ OPERATIONS = (
     Operation("POST", _THREAD + "/answers/{waiting}", "answer", "Answer what a run waits for", _RUN, body=NewAnswer),
     Operation("GET", "/v1/waiting", "listWaiting", "List what waits for a person", _WAITING, _WAITING_PARAMETERS),
     Operation("GET", _THREAD + "/events", "getEvents", "Read or follow a thread's events", _EVENTS, _EVENT_PARAMETERS),
+    Operation("PUT", _ENTRY, "remember", "Store a memory", _REMEMBERED, body=memory.NewMemory),
+    Operation("GET", _ENTRY, "recall", "Read a memory", _REMEMBERED),
+    Operation("DELETE", _ENTRY, "forget", "Remove a memory", _FORGOTTEN, (_WRITE_ID,)),
+    Operation("GET", _MEMORY + "/entries", "listMemories", "List or query memories", _MEMORIES, _MEMORY_PARAMETERS),
+    Operation("POST", _MEMORY + "/search", "searchMemories", "Search memories", _MATCHES, body=memory.MemorySearch),
+    Operation(
+        "POST",
+        _MEMORY + "/conversations/search",
+        "searchConversations",
+        "Search past runs",
+        _PAST_RUNS,
+        body=memory.MemorySearch,
+    ),
     Operation("GET", "/v1/agents", "listAgents", "List the agents", {"200": _json("AgentList", "By name.")}),
     Operation("GET", "/v1/tools", "listTools", "List the toolboxes", {"200": _json("ToolboxList", "By name.")}),
     Operation("GET", "/v1/providers", "listProviders", "List the model providers", _PROVIDERS),
@@ -112,7 +141,9 @@ def document() -> Json:
 
 def _describe(operation: Operation) -> Json:
     ids = [
-        _parameter(name, f"The {name} id, percent-encoded.", "path", type="string", minLength=1)
+        _parameter(name, "Whose memories.", "path", type="string", enum=list(SCOPE_KINDS))
+        if name == "kind"
+        else _parameter(name, f"The {name} id, percent-encoded.", "path", type="string", minLength=1)
         for name in re.findall(r"\{(\w+)\}", operation.path)
     ]
     problem = {"description": "What went wrong.", "content": {PROBLEM_TYPE: {"schema": _schema("Problem")}}}
@@ -131,10 +162,12 @@ def _describe(operation: Operation) -> Json:
 
 def _schemas() -> Json:
     lists = (waiting.WaitingPage, AgentList, ToolboxList, ProviderList)
-    types = (NewRun, NewAnswer, Run, *lists, Health, Readiness, Problem, *get_args(Event))
+    memories = (requests.MemoryPage, requests.MemoryMatches, memory.Forgetting, memory.PastRuns)
+    bodies = [operation.body for operation in OPERATIONS if operation.body]
+    types = (*bodies, Run, *lists, *memories, Health, Readiness, Problem, *get_args(Event))
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     for name, schema in schemas.items():
-        if name not in (NewRun.__name__, Attachment.__name__, NewAnswer.__name__):
+        if name not in [form.__name__ for form in (*bodies, Attachment)]:
             # A reply may gain fields in a later version, and an event always has its entry's beside its own.
             schema.pop("additionalProperties", None)
         if "description" in schema:  # Python keeps a docstring's indent before 3.13, and drops it since.

@@ -62,10 +62,7 @@ class Endpoint:
 
     async def exchange(self, body: bytes, reader: Reader, show: Show) -> ModelReply:
         """Raises `ProviderError`. Leaving early, as on cancellation, closes the connection."""
-        request = httpx.Request(
-            "POST", self._url, headers=self._headers, stream=httpx.ByteStream(body), extensions=self._extensions
-        )
-        request.read()
+        request = self._request(body)
         try:
             async with asyncio.timeout(self._patience.stall) as timer:
                 response = await self._transport.handle_async_request(request)
@@ -84,6 +81,28 @@ class Endpoint:
         for piece in reader.feed(b""):
             await show(piece)
         return reader.reply()
+
+    async def post(self, body: bytes) -> bytes:
+        """For a reply that is not streamed, and so comes whole within one stall. Raises `ProviderError`."""
+        try:
+            async with asyncio.timeout(self._patience.stall) as timer:
+                response = await self._transport.handle_async_request(self._request(body))
+                stream = cast(httpx.AsyncByteStream, response.stream)
+                try:
+                    if not response.is_success:
+                        raise errors.from_response(response.status_code, await _start_of(stream))
+                    return await _start_of(stream, MAX_RESPONSE_BYTES)
+                finally:
+                    await stream.aclose()
+        except _NETWORK_ERRORS as error:
+            raise self._explain(error, timer.expired()) from None
+
+    def _request(self, body: bytes) -> httpx.Request:
+        request = httpx.Request(
+            "POST", self._url, headers=self._headers, stream=httpx.ByteStream(body), extensions=self._extensions
+        )
+        request.read()
+        return request
 
     async def _read(self, stream: AsyncIterable[bytes], reader: Reader, show: Show, timer: asyncio.Timeout) -> None:
         patience, now = self._patience, asyncio.get_running_loop().time
@@ -113,13 +132,13 @@ class Endpoint:
         return ProviderError("provider_unavailable", "broke the connection", said, retryable=True)
 
 
-async def _start_of(stream: AsyncIterable[bytes]) -> bytes:
-    body = b""
+async def _start_of(stream: AsyncIterable[bytes], limit: int = MAX_ERROR_BYTES) -> bytes:
+    body = bytearray()
     async for data in stream:
         body += data
-        if len(body) > MAX_ERROR_BYTES:
+        if len(body) > limit:
             break
-    return body
+    return bytes(body)
 
 
 def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:

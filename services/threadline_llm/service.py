@@ -7,9 +7,12 @@ from threadline.calls import Call, ModelRequest
 from threadline.config import Config
 from threadline.core.steps import ModelReply
 from threadline.core.values import Failure
+from threadline.embeddings import Embed
 from threadline.executor import Executor
+from threadline.replies import replying
 from threadline.store import Store
 from threadline_llm.completion import Completion
+from threadline_llm.embeddings import Embeddings
 from threadline_llm.providers import Providers
 from threadline_llm.retries import Patience
 
@@ -29,11 +32,13 @@ async def serve(
             return Failure("invalid_request", "The llm service takes only model calls. Send this to its toolbox.")
         return await Completion(store, providers, call, request).run()
 
-    executor = Executor(store, slots)
+    executor, embeddings = Executor(store, slots), Embeddings(providers)
     try:
         await executor.serve(store.subjects.model_calls, perform)
         await providers.register()
-        yield providers.names
+        async with replying(store.bus, store.subjects.embedding_calls, Embed, embeddings.embed, drain=0):
+            yield providers.names
     finally:
         await executor.stop(drain)
+        await embeddings.close()
         await providers.close()

@@ -159,7 +159,7 @@ def test_status_shows_passwords_only_in_the_json_of_a_local_stack(stack, cli):
     local = json.loads(cli("status", "--json").stdout)
     assert (local["nats_url"], local["database_url"]) == (stack.nats_url, stack.database_url)
     assert {each["name"]: [each["pid"]] for each in local["services"]} == {
-        name: stack.pids(name) for name in ("agent", "llm", "tools", "projector", "gateway")
+        name: stack.pids(name) for name in ("agent", "llm", "tools", "memory", "projector", "gateway")
     }
     remote = cli("status", "--json", THREADLINE_NATS_URL=stack.nats_url, THREADLINE_DATABASE_URL=stack.database_url)
     for shown in (cli("status").stdout, remote.stdout):

@@ -60,7 +60,7 @@ def test_secrets_ports_and_volumes_are_only_where_they_belong(containers):
 
     assert holding("provider-secret") == {"llm"}
     assert holding("gateway-secret") == holding('"ports"') == {"gateway"}
-    assert holding("THREADLINE_DATABASE_URL") == {"projector", "gateway"}
+    assert holding("THREADLINE_DATABASE_URL") == {"memory", "projector", "gateway"}
     assert holding('"type": "volume"') == {"nats", "postgres"}
 
 

@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 import httpx
 import pytest
 
+import threadline_memory.service
 import threadline_projector.service
 from tests.support.provider import calls
 from threadline.agents import Agent
@@ -49,6 +50,17 @@ def start_projector(open_store, exits, database_url):
         await store.declare()
 
     return start_projector
+
+
+@pytest.fixture
+def start_memory(open_store, exits, database_url):
+    async def start_memory():
+        store = await open_store()
+        await exits.enter_async_context(threadline_memory.service.serve(store, database_url, drain=0))
+        await announce(store, "memory", [])
+        await store.declare()
+
+    return start_memory
 
 
 @pytest.fixture

@@ -23,12 +23,15 @@ async def test_ready_means_that_a_run_could_complete(system, refunds, http):
     assert (await http.get("/healthz")).status_code == 200
 
 
-async def test_readiness_reports_how_far_behind_the_projector_is(refunds, open_gateway, start_projector, database_url):
+async def test_readiness_reports_how_far_behind_the_projector_is(
+    refunds, open_gateway, start_projector, start_memory, database_url
+):
     http = await open_gateway(database_url=database_url)
     await start(http)
     assert (await http.get("/readyz")).json()["projector_lag"] > 0
 
     await start_projector()
+    await start_memory()
     await http.get("/v1/waiting")
     report = (await http.get("/readyz")).json()
     assert (set(report["checks"].values()), report["projector_lag"]) == ({"up"}, 0)

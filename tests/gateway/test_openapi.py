@@ -18,16 +18,18 @@ async def test_the_document_the_index_and_the_manual_name_exactly_the_routes(htt
     assert [(method, path) for method, path in served if f"`{method} {path}`" not in manual] == []
 
 
-async def test_real_replies_fit_the_document(refunds, open_gateway, start_projector, database_url):
+async def test_real_replies_fit_the_document(refunds, open_gateway, start_projector, start_memory, database_url):
     await start_projector()
+    await start_memory()
     http = await open_gateway(database_url=database_url)
+    await http.put("/v1/memory/user/ann/entries/diet", json={"value": "Vegan."})
     await start(http, thread="t", id="done")
     await start(http, [17], thread="t", id="waits")
     described = document()
 
     for template, run in [*((path, "waits") for path in described["paths"]), ("/v1/threads/{thread}/runs/{run}", "x")]:
         if (operation := described["paths"][template].get("get")) and template != "/metrics":
-            reply = await http.get(template.format(thread="t", run=run))
+            reply = await http.get(template.format(thread="t", run=run, kind="user", owner="ann", key="diet"))
             response = operation["responses"].get(str(reply.status_code), operation["responses"]["default"])
             schema = response["content"][reply.headers["content-type"]]["schema"]
             jsonschema.validate(reply.json(), schema | {"components": described["components"]})

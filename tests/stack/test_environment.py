@@ -11,7 +11,7 @@ from threadline_llm.presets import PRESETS
     [
         *((preset.key_variable, {"llm"}) for preset in PRESETS.values() if preset.key_variable),
         ("THREADLINE_API_KEY", {"gateway"}),
-        ("THREADLINE_DATABASE_URL", {"projector", "gateway"}),
+        ("THREADLINE_DATABASE_URL", {"memory", "projector", "gateway"}),
         ("SHOP_TOKEN", set(SERVICES)),
     ],
 )

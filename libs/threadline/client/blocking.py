@@ -8,6 +8,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from threadline.client.client import Client
+from threadline.memory.memories import BlockingMemories
+from threadline.tasks import wait_from_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -72,6 +74,11 @@ class BlockingClient:
     watch = _iterating(Client.watch)
     events = _iterating(Client.events)
 
+    def memory(
+        self, *, thread: str | None = None, user: str | None = None, agent: str | None = None
+    ) -> BlockingMemories:
+        return BlockingMemories(self._client.memory(thread=thread, user=user, agent=agent), self._loop)
+
     def close(self) -> None:
         self._wait(self._loop.shutdown_asyncgens())
         self._wait(self._connection.__aexit__(None, None, None))
@@ -86,8 +93,4 @@ class BlockingClient:
         async def finish() -> T:
             return await work
 
-        future = asyncio.run_coroutine_threadsafe(finish(), self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # After Ctrl-C, the work must not go on unseen.
+        return wait_from_thread(finish(), self._loop)

@@ -12,6 +12,7 @@ from threadline.core.options import Complete, SetHistory, UseTool
 from threadline.core.runs import Run
 from threadline.core.steps import Fetch
 from threadline.errors import NotFoundError
+from threadline.memory.memories import Memories, one_scope
 from threadline.store.registry import AgentInfo, ProviderInfo, ToolboxInfo
 
 
@@ -81,6 +82,10 @@ class Client(Runs):
     ) -> Run:
         """Replace the thread's conversation, once the runs ahead of this one have ended."""
         return await self._run(agent, None, naming, wait, SetHistory(make_messages(messages)))
+
+    def memory(self, *, thread: str | None = None, user: str | None = None, agent: str | None = None) -> Memories:
+        """The memories of one thread, user or agent in this client's tenant."""
+        return Memories(self.store, self.tenant, *one_scope(thread, user, agent))
 
     async def agents(self) -> list[ListedAgent]:
         return await listing(self.store, AgentInfo, ListedAgent, presence.agent_is_up)

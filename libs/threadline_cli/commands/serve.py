@@ -12,6 +12,7 @@ class Service(StrEnum):
     agent = "agent"
     llm = "llm"
     tools = "tools"
+    memory = "memory"
     projector = "projector"
     gateway = "gateway"
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any, Literal, NamedTuple
 
 from threadline.core.thread import Address
-from threadline.store.subjects import DEFAULT_NAMESPACE, DEFAULT_TENANT, Subjects
+from threadline.store.subjects import DEFAULT_NAMESPACE, DEFAULT_TENANT, JournalName, Subjects
 from threadline_cli.schemas.messages import MESSAGES
 
 _DESCRIPTION = (
@@ -19,7 +19,9 @@ _PARAMETERS: dict[str, dict[str, str]] = {
     "thread": {"description": "The thread's name."},
     "toolbox": {"description": "`agent/` and an agent's name for its Python tools, or else an MCP server's toolbox."},
     "attempt": {"description": "The step's idempotency key, a hyphen, and the attempt's number."},
-    "service": {"description": "agent, llm, tools, projector or gateway."},
+    "service": {"description": "agent, llm, tools, memory, projector or gateway."},
+    "scope": {"description": "thread, user or agent."},
+    "owner": {"description": "The thread, user or agent whose memories they are."},
 }
 
 
@@ -71,6 +73,18 @@ def channels() -> dict[str, Channel]:
             ("signal",),
             "Reaches the executor that holds an attempt.",
             ("working", "report"),
+        ),
+        "memory_calls": Channel(
+            subjects.memory_calls, "receive", ("memory_request",), "Read or change memories.", ("memory_reply",)
+        ),
+        "memory_journal": Channel(
+            subjects.journal(JournalName("{tenant}", "memory-{scope}", "{owner}")),
+            "send",
+            ("memory_commit",),
+            "The writes to one scope of memory, kept in the LOG stream.",
+        ),
+        "embedding_calls": Channel(
+            subjects.embedding_calls, "receive", ("embed",), "For the llm service's queue group.", ("embedded",)
         ),
         "agents": Channel(subjects.registry("agent", "{agent}"), "send", ("agent",), "Known agents."),
         "toolboxes": Channel(subjects.registry("toolbox", "{toolbox}"), "send", ("toolbox",), "Known toolboxes."),

@@ -9,8 +9,12 @@ from threadline.calls import Call, Delta, Signal, Working
 from threadline.core.commands import Command, Notice, Report
 from threadline.core.events import Commit
 from threadline.core.runs import Outcome
+from threadline.embeddings import Embed, Embedded
+from threadline.memory.events import MemoryEvent
+from threadline.memory.requests import MemoryReply, MemoryRequest
 from threadline.presence import Replica
 from threadline.store.inbox import Reference
+from threadline.store.journals import JournalCommit
 from threadline.store.registry import AgentInfo, ToolboxInfo
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -29,12 +33,17 @@ MESSAGES: dict[str, Any] = {
     "agent": AgentInfo,
     "toolbox": ToolboxInfo,
     "replica": Replica,
+    "memory_commit": JournalCommit[MemoryEvent],
+    "memory_request": MemoryRequest,
+    "memory_reply": MemoryReply,
+    "embed": Embed,
+    "embedded": Embedded,
 }
 
 
 def message_schema(name: str) -> dict[str, Any]:
     schema = msgspec.json.schema(MESSAGES[name])
-    if name in ("commit", "call", "signal"):
+    if name in ("commit", "memory_commit", "call", "signal"):
         schema = _open_ended(schema)
     return {"$schema": DIALECT, "title": name, **_portable(schema)}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from threadline.config import read_dotenv
 from threadline.errors import SetupError
 
-SERVICES = ("agent", "llm", "tools", "projector", "gateway")
+SERVICES = ("agent", "llm", "tools", "memory", "projector", "gateway")
 DRAIN_SECONDS = 30
 
 PROVIDERS = (
@@ -20,7 +20,7 @@ PROVIDERS = (
 SEEN_ONLY_BY: dict[str, tuple[str, ...]] = {
     **{f"{provider}_API_KEY": ("llm",) for provider in PROVIDERS.split()},
     "ANTHROPIC_AUTH_TOKEN": ("llm",),
-    "THREADLINE_DATABASE_URL": ("projector", "gateway"),
+    "THREADLINE_DATABASE_URL": ("memory", "projector", "gateway"),
     "THREADLINE_API_KEY": ("gateway",),
     "THREADLINE_HOST": ("gateway",),
     "THREADLINE_PORT": ("gateway",),
