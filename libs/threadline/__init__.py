@@ -4,25 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from threadline.agents import Agent, App, RunContext, Toolbox
+    from threadline.agents import Agent, App, Toolbox
     from threadline.calls import Delta
     from threadline.client import BlockingClient, Client, connect
     from threadline.core.events import Entry
+    from threadline.core.loop.compaction import Compaction
     from threadline.core.messages import Media, Message, Text
+    from threadline.core.options import Budget
     from threadline.core.runs import Run, Waiting
     from threadline.errors import ThreadlineError
+    from threadline.plugins import Plugin, RunContext
     from threadline.tools import NotDone, Tool, ToolContext, tool
 
 __all__ = [
     "Agent",
     "App",
     "BlockingClient",
+    "Budget",
     "Client",
+    "Compaction",
     "Delta",
     "Entry",
     "Media",
     "Message",
     "NotDone",
+    "Plugin",
     "Run",
     "RunContext",
     "Text",
@@ -36,7 +42,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agents": ("Agent", "App", "RunContext", "Toolbox"),
+    "agents": ("Agent", "App", "Toolbox"),
+    "core.loop.compaction": ("Compaction",),
+    "core.options": ("Budget",),
+    "plugins": ("Plugin", "RunContext"),
     "calls": ("Delta",),
     "client": ("BlockingClient", "Client", "connect"),
     "core.events": ("Entry",),

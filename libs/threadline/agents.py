@@ -4,27 +4,22 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
+from threadline.core.commands import check_seconds
+from threadline.core.loop.compaction import Compaction
+from threadline.core.options import Budget, Policy
 from threadline.errors import InvalidError, SetupError
+from threadline.memory.options import Memory
 from threadline.outputs import schema_of
+from threadline.plugins import Plugin
+from threadline.plugins.instructions import Instruction, Writer
+from threadline.state import StateType
 from threadline.tools import Tool, tool
 
 _NAME = re.compile(r"\w[\w .-]{0,63}")
-
-
-@dataclass(frozen=True)
-class RunContext:
-    """What an instruction function is told."""
-
-    tenant: str
-    thread: str
-    run: str
-    input: Any
-    user: str | None
-    metadata: Mapping[str, Any]
 
 
 class Toolbox:
@@ -41,8 +36,8 @@ class Agent:
     """A model that may call tools until it has an answer."""
 
     name: str
-    instruction: str | Callable[[RunContext], str] = ""
-    """The system prompt, or a quick function that gives it before each model call."""
+    instruction: str | Writer = ""
+    """The system prompt, or a function of a `RunContext` that gives it before each model call."""
     _: KW_ONLY
     model: str | Sequence[str] | None = None
     """`provider.model` or an alias, or a list of them to try in turn. By default, the config's `default_model`."""
@@ -67,6 +62,21 @@ class Agent:
     """Whether the model sees the thread's earlier runs."""
     max_iterations: int = 50
     """The most model calls in one run."""
+    parallel_tools: bool = True
+    """Whether the calls in one reply run at once. If not, each sees the state as the one before left it."""
+    plugins: Sequence[Plugin] = ()
+    state: Any = None
+    """The type of the thread's state: a pydantic model or a dataclass, with a default for each field."""
+    on_busy: Policy = "queue"
+    """What becomes of a message to a thread on which a run is under way."""
+    human_input: bool = False
+    """Whether the model has a tool with which to ask a person."""
+    approval_timeout: float | None = None
+    """Seconds after which its approvals and questions expire. By default they never do."""
+    budget: Budget | None = None
+    compaction: Compaction | bool = True
+    memory: Memory | bool = False
+    state_type: StateType = field(init=False, repr=False)
     own_tools: dict[str, Tool[..., Any]] = field(init=False, repr=False)
     output_schema: dict[str, Any] | None = field(init=False, repr=False)
 
@@ -76,6 +86,9 @@ class Agent:
             raise SetupError(f"Agent {self.name!r}: {problem}")
         object.__setattr__(self, "own_tools", _by_name(f"Agent {self.name!r}", self.tools))
         try:
+            if self.approval_timeout is not None:
+                check_seconds("approval_timeout", self.approval_timeout)
+            object.__setattr__(self, "state_type", StateType(self.state))
             object.__setattr__(self, "output_schema", None if self.output is None else schema_of(self.output))
         except InvalidError as error:
             raise SetupError(f"Agent {self.name!r}: {error}") from None
@@ -85,6 +98,19 @@ class Agent:
         return (self.model,) if isinstance(self.model, str) else tuple(self.model or ())
 
     @property
+    def all_plugins(self) -> list[Plugin]:
+        """Its own, and those that its other arguments stand for, in the order in which they run."""
+        return [*([] if isinstance(self.instruction, str) else [Instruction(self.instruction)]), *self.plugins]
+
+    @property
+    def compaction_rules(self) -> Compaction | None:
+        return Compaction() if self.compaction is True else self.compaction or None
+
+    @property
+    def memory_options(self) -> Memory | None:
+        return Memory() if self.memory is True else self.memory or None
+
+    @property
     def skills_toolbox(self) -> str:
         return f"skills/{self.name}"
 
@@ -92,13 +118,23 @@ class Agent:
     def toolbox_names(self) -> tuple[str, ...]:
         """In the order in which they are searched for a tool, after the agent's own."""
         shared = (each if isinstance(each, str) else each.name for each in self.toolboxes)
-        return tuple(dict.fromkeys([*shared, *self.servers, *([self.skills_toolbox] if self.skills else [])]))
+        skills = [self.skills_toolbox] if self.skills else []
+        memory = [options.toolbox] if (options := self.memory_options) and options.tools else []
+        return tuple(dict.fromkeys([*shared, *self.servers, *skills, *memory]))
 
     def _problem(self) -> str | None:
         if not isinstance(self.instruction, str) and not callable(self.instruction):
             return "instruction must be a string, or a function that returns one."
         if self.model is not None and not isinstance(self.model, str) and not _is_list_of(self.model, str):
             return 'model must be a string, such as "openai.gpt-4.1", or a list of them.'
+        if not _is_list_of(self.plugins, Plugin):
+            return "plugins must be a list of Plugin objects, such as plugins=[Audit()]."
+        if self.on_busy not in get_args(Policy):
+            return f"on_busy must be one of {', '.join(get_args(Policy))}."
+        if not isinstance(self.budget, Budget | None):
+            return "budget must be a Budget, such as budget=Budget(tokens=100_000)."
+        if not isinstance(self.compaction, Compaction | bool) or not isinstance(self.memory, Memory | bool):
+            return "compaction and memory must be True, False, or a Compaction and a Memory."
         if not _is_list_of(self.servers, str):
             return 'servers must be a list of names, such as servers=["time"].'
         if not _is_list_of(self.toolboxes, Toolbox | str):

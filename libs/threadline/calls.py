@@ -14,7 +14,7 @@ An empty message to the queue group asks whether any executor is there, and is a
 from typing import Any, Literal
 
 from threadline.core.messages import Message, Prompt
-from threadline.core.steps import CallTool, Fetch, Kind, ListTools, Reconcile
+from threadline.core.steps import Allowance, CallTool, Exchange, Fetch, Kind, ListTools, Reconcile
 from threadline.core.thread import Address
 from threadline.core.values import Record
 
@@ -22,6 +22,9 @@ from threadline.core.values import Record
 class ModelRequest(Kind, frozen=True, tag="model"):
     prompt: Prompt
     messages: list[Message]
+    allowance: Allowance | None = None
+    quiet: bool = False
+    """No deltas are to be sent: hooks have yet to pass the reply, or it is not for the user."""
 
 
 Request = ModelRequest | CallTool | Reconcile | ListTools | Fetch
@@ -39,6 +42,10 @@ class Call(Record, frozen=True):
     request: Request
     user: str | None = None
     metadata: dict[str, Any] = {}
+    state: dict[str, Any] = {}
+    """The thread's, for a tool."""
+    exchanges: tuple[Exchange, ...] = ()
+    """What earlier attempts at this call asked of a person, and were told."""
 
     @property
     def address(self) -> Address:

@@ -10,10 +10,13 @@ import structlog
 from threadline.bus import Mailbox
 from threadline.calls import Call, ModelRequest, Probe, Request, Working
 from threadline.core import events as ev
+from threadline.core import window
 from threadline.core.commands import Report
+from threadline.core.loop.definition import Definition
 from threadline.core.recovery import MAX_ATTEMPTS
-from threadline.core.steps import UNKNOWN_OUTCOME, Ask, CallModel, needs_ticket
-from threadline.core.thread import Step, Thread
+from threadline.core.run_state import Step
+from threadline.core.steps import UNKNOWN_OUTCOME, Ask, CallModel, CallTool, Consult, Reconcile, Summarise, needs_ticket
+from threadline.core.thread import Thread
 from threadline.core.values import Failure, encode
 from threadline.errors import TooLargeError
 from threadline.store import Store
@@ -49,18 +52,32 @@ class Heard(Enum):
     NOTHING = auto()
 
 
-def make_call(thread: Thread, agent: str, step: Step) -> Call:
+def make_call(thread: Thread, agent: Definition, step: Step) -> Call:
     """It gets its time to expire when it is sent."""
     run, effect = thread.current, step.effect
-    assert run is not None and effect is not None and not isinstance(effect, Ask)
+    assert run is not None and effect is not None and not isinstance(effect, Ask | Consult)
     request: Request
-    if isinstance(effect, CallModel):
-        assert thread.prompt is not None
-        request = ModelRequest(thread.prompt, thread.messages[effect.since :])
+    if isinstance(effect, CallModel | Summarise):
+        is_quiet = isinstance(effect, Summarise) or "after_model" in agent.hooks
+        request = ModelRequest(*window.request(thread, effect), effect.allowance, is_quiet)
     else:
         request = effect
     tenant, name = thread.address.tenant, thread.address.thread
-    return Call(tenant, name, agent, run.id, step.id, step.attempt, 0, request, run.user, run.metadata)
+    state = thread.state if isinstance(effect, CallTool | Reconcile) else {}
+    return Call(
+        tenant,
+        name,
+        agent.name,
+        run.id,
+        step.id,
+        step.attempt,
+        0,
+        request,
+        run.user,
+        run.metadata,
+        state,
+        step.exchanges,
+    )
 
 
 class Courier:
@@ -88,7 +105,8 @@ class Courier:
             self._subject, self._needs = store.subjects.model_calls, "the llm service"
         else:
             self._subject = store.subjects.tool_calls(call.request.toolbox)
-            self._needs = f"the tools service, for {call.request.toolbox}"
+            service = "memory" if call.request.toolbox.startswith("memory/") else "tools"
+            self._needs = f"the {service} service, for {call.request.toolbox}"
 
     async def run(self, *, is_fresh: bool) -> None:
         """`is_fresh` says that this owner committed the intent, so that nobody can have sent the call before."""

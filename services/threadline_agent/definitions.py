@@ -1,42 +1,33 @@
 """A user's `Agent`, as the kernel needs it."""
 
-import copy
+from typing import Any
 
-import structlog
-
-from threadline.agents import Agent, RunContext
-from threadline.core.definition import Definition
-from threadline.core.thread import RunState, Thread
+from threadline.agents import Agent
+from threadline.core.loop.definition import Definition
 from threadline.core.values import Failure, as_json
 from threadline.errors import SetupError
+from threadline.store import Store
+from threadline.threads import Threads
+from threadline_agent.hooks import Hooks
 from threadline_agent.outputs import OutputReader
 
-log = structlog.get_logger()
 
-
-def define(agent: Agent) -> Definition:
+def define(agent: Agent, store: Store, threads: Threads) -> Definition:
     if not agent.models:
         raise SetupError(f"Agent {agent.name!r} has no model. Give it one, or set default_model in threadline.yaml.")
 
-    def instruction(thread: Thread, run: RunState) -> str | Failure:
-        if isinstance(agent.instruction, str):
-            return agent.instruction
-        input, metadata = copy.deepcopy((run.input, run.metadata))  # The originals are in events yet to be written.
-        context = RunContext(thread.address.tenant, thread.address.thread, run.id, input, run.user, metadata)
+    def check_state(state: dict[str, Any]) -> Failure | None:
         try:
-            text = agent.instruction(context)
-            if not isinstance(text, str):
-                return Failure("instruction_failed", f"{agent.name}'s instruction gave {type(text).__name__}, not str.")
-            text.encode()
-        except (Exception, SystemExit) as error:
-            log.exception("an instruction function failed", agent=agent.name, thread=context.thread, run=run.id)
-            return Failure("instruction_failed", f"{agent.name}'s instruction raised {repr(error)[:500]}.")
-        return text
+            agent.state_type.load(state)
+        except Exception as error:  # A validator is the user's code.
+            return Failure("invalid_state", str(error)[:2000])
+        return None
 
-    return Definition(
+    hooks, memory = Hooks(agent.all_plugins, agent.state_type, store, threads), agent.memory_options
+    definition: Definition = Definition(
         name=agent.name,
         models=agent.models,
-        instruction=instruction,
+        instruction=agent.instruction if isinstance(agent.instruction, str) else "",
         read_output=OutputReader(agent.output),
         max_iterations=agent.max_iterations,
         tools=tuple(tool.spec for tool in agent.own_tools.values()),
@@ -46,4 +37,16 @@ def define(agent: Agent) -> Definition:
         use_history=agent.use_history,
         output_schema=agent.output_schema,
         max_repairs=agent.max_repairs,
+        hooks=hooks.phases,
+        work=lambda thread, run, step: hooks.consult(definition, thread, run, step),
+        on_busy=agent.on_busy,
+        budget=agent.budget,
+        compaction=agent.compaction_rules,
+        initial_state=agent.state_type.initial(),
+        check_state=check_state,
+        parallel_tools=agent.parallel_tools,
+        human_input=agent.human_input,
+        approval_timeout=agent.approval_timeout,
+        recall=(memory.toolbox, memory.recall) if memory and memory.recall else None,
     )
+    return definition

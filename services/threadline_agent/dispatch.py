@@ -1,15 +1,19 @@
-"""Keeps one courier out for each running step of a thread, and collects what they bring back."""
+"""Keeps a courier out for each running step of a thread, or does it here, and collects what comes of them."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
 from threadline.calls import Abandon, Confirm, Probe
 from threadline.core import events as ev
 from threadline.core.commands import Report
-from threadline.core.steps import Ask
-from threadline.core.thread import Address, Draft, Step, Thread
-from threadline.core.values import encode
+from threadline.core.draft import Draft
+from threadline.core.loop.definition import Definition
+from threadline.core.run_state import Step
+from threadline.core.steps import Ask, Consult, Result
+from threadline.core.thread import Address, Thread
+from threadline.core.values import Failure, encode
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
 from threadline_agent.courier import PROBE_SECONDS, Courier, News, make_call
@@ -41,13 +45,16 @@ def _movable(thread: Thread) -> dict[Attempt, Step]:
 class Dispatch:
     """An owner's turn calls `begin` and `take_news` before it decides, and `follow` after it commits."""
 
-    def __init__(self, store: Store, agent: str, address: Address, tasks: Tasks, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, store: Store, agent: Definition, address: Address, tasks: Tasks, wake: Callable[[], None]
+    ) -> None:
         self._store = store
         self._agent = agent
         self._address = address
         self._tasks = tasks
         self._wake = wake
         self._couriers: dict[Attempt, asyncio.Task[None]] = {}
+        self._local: dict[Attempt, asyncio.Task[Any]] = {}
         self._news: list[tuple[Attempt, News]] = []
         self._doubters: list[asyncio.Future[None]] = []
         self._were_running: list[Attempt] = []
@@ -55,6 +62,15 @@ class Dispatch:
 
     def has_work(self, thread: Thread) -> bool:
         return bool(_movable(thread))
+
+    @property
+    def is_working_here(self) -> bool:
+        """Whether the user's code is running in this process, or has a result that is not committed."""
+        return bool(self._local)
+
+    async def let_work_end(self, patience: float) -> None:
+        if self._local:
+            await asyncio.wait(self._local.values(), timeout=patience)
 
     def doubters(self) -> list[asyncio.Future[None]]:
         """Couriers that found no holder, and wait for the inbox to be read to its end before they conclude anything."""
@@ -89,8 +105,9 @@ class Dispatch:
             if attempt not in running and attempt not in self._reported and attempt not in self._lost(draft):
                 self._tasks.spawn(self._abandon(attempt))
         self._reported = []
-        for attempt in [attempt for attempt in self._couriers if attempt not in movable]:
-            self._couriers.pop(attempt).cancel()
+        for tasks in (self._couriers, self._local):
+            for attempt in [attempt for attempt in tasks if attempt not in movable]:
+                tasks.pop(attempt).cancel()
         for doubter in satisfied:
             if not doubter.done():
                 doubter.set_result(None)
@@ -99,7 +116,10 @@ class Dispatch:
             (event.run, event.step) for event in draft.events if isinstance(event, ev.StepStarted | ev.StepRetried)
         ]
         for attempt, step in movable.items():
-            if attempt not in self._couriers:
+            if isinstance(step.effect, Consult):
+                if attempt not in self._local:
+                    self._local[attempt] = self._do(thread, attempt, step)
+            elif attempt not in self._couriers:
                 call = make_call(thread, self._agent, step)
                 courier = Courier(self._store, step, call, partial(self._hear, attempt), self._read_inbox)
                 self._couriers[attempt] = self._tasks.spawn(courier.run(is_fresh=attempt[:2] in begun))
@@ -115,14 +135,26 @@ class Dispatch:
                     return
                 await asyncio.sleep(pause)
 
+    def _do(self, thread: Thread, attempt: Attempt, step: Step) -> asyncio.Task[Any]:
+        def report(task: asyncio.Task[Result | Failure]) -> None:
+            if not task.cancelled():
+                outcome = Failure("internal", "Its worker raised an error.") if task.exception() else task.result()
+                result, error = (None, outcome) if isinstance(outcome, Failure) else (outcome, None)
+                self._hear(attempt, Report(*attempt, result, error))
+
+        assert self._agent.work is not None
+        task = self._tasks.spawn(self._agent.work(thread, thread.runs[attempt[0]], step))
+        task.add_done_callback(report)
+        return task
+
     def _lost(self, draft: Draft) -> list[Attempt]:
         """Attempts whose executor may only be slow. They are left to finish, since a late result settles the doubt."""
         lost = [(event.run, event.step) for event in draft.events if isinstance(event, ev.StepLost)]
         return [attempt for attempt in draft.thread.unheard if attempt[:2] in lost]
 
     def stop(self) -> None:
-        for courier in self._couriers.values():
-            courier.cancel()
+        for task in (*self._couriers.values(), *self._local.values()):
+            task.cancel()
 
     def _hear(self, attempt: Attempt, news: News) -> None:
         self._news.append((attempt, news))

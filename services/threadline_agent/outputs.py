@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import pydantic
 
-from threadline.core.thread import RunState
+from threadline.core.run_state import RunState
 from threadline.core.values import Failure, check_depth
 from threadline.errors import InvalidError
 from threadline.outputs import schema_validator

@@ -6,14 +6,16 @@ from functools import partial
 
 from threadline.bus import Delivery
 from threadline.bus.base import MAX_MESSAGE_BYTES
-from threadline.core import admission, loop, recovery
+from threadline.core import admission, recovery
 from threadline.core.commands import Alarm, Report
-from threadline.core.definition import Definition
+from threadline.core.draft import Draft
 from threadline.core.events import RunCancelled, RunCompleted, RunFailed, StepStarted
+from threadline.core.loop.definition import Definition
+from threadline.core.loop.queueing import advance
 from threadline.core.ownership import MAX_CLAIMS, Verdict, judge
 from threadline.core.runs import Outcome, view
 from threadline.core.steps import Ask
-from threadline.core.thread import Address, Draft
+from threadline.core.thread import Address
 from threadline.core.values import encode
 from threadline.errors import UnavailableError
 from threadline.store import Store
@@ -31,6 +33,9 @@ POLL_SECONDS = 4.0
 
 HANDOVER_SECONDS = 0.5
 """Before a thread is handed on, its calls get this long to reach their executors, where the next owner looks."""
+
+PROBATION_SECONDS = 5.0
+"""How long a suspect's own code may keep other suspects waiting."""
 
 MAX_COMMANDS_PER_COMMIT = 128
 MAX_COMMAND_BYTES_PER_COMMIT = 256 * 1024
@@ -59,7 +64,7 @@ class Owner:
         self._probation = probation
         self._has_news = asyncio.Event()
         self._has_moved = asyncio.Event()
-        self._dispatch = Dispatch(store, agent.name, address, tasks, self._has_news.set)
+        self._dispatch = Dispatch(store, agent, address, tasks, self._has_news.set)
         self._newest = self._message
         """The highest inbox sequence known to be this thread's."""
         self._applied = 0
@@ -136,7 +141,7 @@ class Owner:
         self._fold = fold = await persist(lambda: self._store.log.load(self._address, head))
         was_released = fold.lease is None
         if was_released:
-            self._armed = self._alarms()
+            self._armed = admission.alarms(fold.thread)
         claims = 0 if was_released and self._delivery.count == 1 else 1 + (fold.head.claims if fold.head else 0)
 
         # One run that kills its worker takes its neighbours down with it. Suspects go one at a time, so that only the
@@ -148,11 +153,15 @@ class Owner:
             self._must_poll = claims > 0
             holds_lease = await self._turn(claims)
             if holds_lease and claims > 1:
-                await self._commit(Draft(fold.thread, self._store.bus.now()), fold.cursor, self._message)
+                if self._dispatch.is_working_here:
+                    # The count stands until the commit of that work's result.
+                    await self._dispatch.let_work_end(PROBATION_SECONDS)
+                else:
+                    await self._commit(Draft(fold.thread, self._store.bus.now()), fold.cursor, self._message)
 
         while holds_lease:
             await self._has_news.wait()
-            if self._is_leaving:
+            if self._is_leaving and not self._dispatch.is_working_here:
                 await asyncio.sleep(HANDOVER_SECONDS)
                 self._is_done = True
                 await self._delivery.give_back(0)
@@ -169,7 +178,7 @@ class Owner:
         commands = await self._read_inbox(to_the_end=bool(doubters))
         cursor = commands[-1].sequence if commands else fold.cursor
 
-        draft = Draft(fold.thread, self._store.bus.now())
+        draft = Draft(fold.thread, self._store.bus.now(), self._agent.hooks if claims <= MAX_CLAIMS else frozenset())
         # After a crash, the next run gets a turn of its own. Else its crash would be charged to the run before it.
         suspect = fold.thread.current if claims else None
         dispatch.begin(fold.thread)
@@ -181,11 +190,12 @@ class Owner:
         for pending in commands:
             admission.admit(draft, pending.sequence, pending.command)
         if claims <= MAX_CLAIMS:
-            loop.advance(draft, self._agent, only=suspect)
+            advance(draft, self._agent, only=suspect)
         elif suspect is None or not suspect.has_ended:
             recovery.park(draft, MAX_CLAIMS)
 
-        alarms = [alarm for alarm in self._alarms() if alarm not in self._armed]
+        all_alarms = admission.alarms(fold.thread)
+        alarms = [alarm for alarm in all_alarms if alarm not in self._armed]
         has_more = cursor < self._newest or bool(suspect and suspect.has_ended and fold.thread.queue)
         holds_lease = has_more or bool(alarms) or dispatch.has_work(fold.thread)
         await dispatch.void_tickets(fold.thread)
@@ -196,8 +206,8 @@ class Owner:
         await dispatch.follow(draft, () if has_more else doubters)
         for alarm in alarms:
             await persist(partial(self._store.inbox.send_when_due, self._address, self._agent.name, alarm))
-        self._armed = self._alarms()
-        if has_more or alarms:
+        self._armed = all_alarms
+        if has_more or alarms or (self._is_leaving and not dispatch.is_working_here):
             self._has_news.set()
         return holds_lease
 
@@ -231,14 +241,11 @@ class Owner:
             if isinstance(event, RunCompleted | RunFailed | RunCancelled) or (
                 isinstance(event, StepStarted) and isinstance(event.effect, Ask)
             ):
-                run = draft.thread.runs[event.run]
-                data = encode(Outcome(view(draft.thread, self._agent.name, run), run.fingerprint))
-                subject = self._store.subjects.feed(self._address, "outcome")
-                await self._store.bus.publish(subject, data if len(data) <= MAX_MESSAGE_BYTES else b"")
-
-    def _alarms(self) -> list[Alarm]:
-        run = self._fold.thread.current
-        return [Alarm(run.id, step.id, step.due) for step in run.steps.values() if step.due] if run else []
+                runs = draft.thread.runs
+                for run in map(runs.__getitem__, (event.run, *runs[event.run].progress.followers)):
+                    data = encode(Outcome(view(draft.thread, self._agent.name, run), run.fingerprint))
+                    subject = self._store.subjects.feed(self._address, "outcome")
+                    await self._store.bus.publish(subject, data if len(data) <= MAX_MESSAGE_BYTES else b"")
 
     async def _commit(self, draft: Draft, cursor: int, lease: int | None, claims: int = 0) -> None:
         fold = self._fold

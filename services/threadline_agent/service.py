@@ -9,7 +9,7 @@ import structlog
 
 from threadline.agents import Agent
 from threadline.bus import Delivery, Packet
-from threadline.core.definition import Definition
+from threadline.core.loop.definition import Definition
 from threadline.core.thread import Address
 from threadline.errors import ThreadlineError
 from threadline.store import Store
@@ -17,6 +17,7 @@ from threadline.store.log import FencedError
 from threadline.store.registry import AgentInfo
 from threadline.store.subjects import route_of
 from threadline.tasks import Tasks, persist
+from threadline.threads import MAX_THREADS, Threads
 from threadline_agent.definitions import define
 from threadline_agent.owner import Owner
 from threadline_agent.strays import Strays
@@ -32,7 +33,8 @@ async def serve(
     store: Store, agents: Mapping[str, Agent], *, slots: int = 2048, lease: float = 5.0, drain: float = 30.0
 ) -> AsyncIterator[list[str]]:
     """Drive up to `slots` threads of each agent at once. On leaving, hand them to other workers."""
-    definitions = [define(agent) for agent in agents.values()]
+    threads = Threads(MAX_THREADS)
+    definitions = [define(agent, store, threads) for agent in agents.values()]
     worker = Worker(store, lease)
     for agent in agents.values():
         info = AgentInfo(agent.name, agent.description, agent.models, tuple(agent.own_tools), agent.toolbox_names)
@@ -58,6 +60,7 @@ async def serve(
             await consumer.stop()
         await arrivals.unsubscribe()
         await worker.leave(drain)
+        threads.close()
 
 
 class Worker:

@@ -8,8 +8,9 @@ import asyncio
 import structlog
 
 from threadline.bus import Delivery
+from threadline.core.draft import Draft
 from threadline.core.events import CommandRejected
-from threadline.core.thread import Address, Draft
+from threadline.core.thread import Address
 from threadline.core.values import Failure, check_name
 from threadline.errors import InvalidError, UnavailableError
 from threadline.store import Store

@@ -36,6 +36,8 @@ class Deltas:
 
     async def show(self, piece: tuple[Literal["text", "reasoning", "reset"], str]) -> None:
         call = self._call
+        if isinstance(call.request, ModelRequest) and call.request.quiet:
+            return
         self._has_shown = True
         await self._store.bus.publish(self._subject, encode(Delta(call.run, call.step, call.attempt, *piece)))
 

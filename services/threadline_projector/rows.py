@@ -12,7 +12,18 @@ from msgspec import Struct
 from threadline.core import events as ev
 from threadline.core.messages import Message
 from threadline.core.options import NO_OPTIONS, Options
-from threadline.core.steps import Ask, CallTool, Decision, Effect, Fetch, ListTools, ModelReply, Reconcile, Result
+from threadline.core.steps import (
+    Ask,
+    CallTool,
+    Consult,
+    Decision,
+    Effect,
+    Fetch,
+    ListTools,
+    ModelReply,
+    Reconcile,
+    Result,
+)
 from threadline.core.thread import Address
 from threadline.core.values import Failure
 
@@ -95,6 +106,8 @@ class WaitingRow(Row):
     tool: str | None
     arguments: dict[str, Any] | None
     since: float
+    schema: dict[str, Any] | None
+    expires: float | None
 
 
 class EditRow(Row):
@@ -134,7 +147,7 @@ def project(commits: Iterable[Logged]) -> Changes:
                 changes.edits.append(EditRow(tenant, thread, id, event.run, False, (event.message,), commit.at))
             elif isinstance(event, ev.HistorySet):
                 changes.edits.append(EditRow(tenant, thread, id, event.run, True, event.messages, commit.at))
-            elif not isinstance(event, ev.PromptSet | ev.CommandRejected):
+            elif isinstance(event, ev.RunQueued | ev.RunStarted | ev.RunCompleted | ev.RunFailed | ev.RunCancelled):
                 _change_run(changes, (tenant, thread, event.run), event, id, commit)
     return changes
 
@@ -149,10 +162,10 @@ def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, comm
             row.input, row.user_id, row.metadata = event.input, event.user, event.metadata
             row.options = None if event.options == NO_OPTIONS else event.options
         case ev.RunStarted():
-            row.state, row.started_at, row.started_event = "running", commit.at, id
+            row.state, row.started_at, row.started_event = "running", commit.at, None if event.held else id
         case ev.RunCompleted():
             row.state, row.ended_at = "completed", commit.at
-            row.output, row.stop_reason = event.output, event.stop_reason
+            row.output, row.stop_reason, row.note = event.output, event.stop_reason, event.note
         case ev.RunFailed():
             row.state, row.ended_at, row.error, row.note = "failed", commit.at, event.error, event.note
         case ev.RunCancelled():
@@ -171,24 +184,29 @@ def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, c
             row.kind, row.name, row.effect = str(effect.__struct_config__.tag), _name_of(effect), effect
             row.attempt, row.started_at, row.started_event = 1, commit.at, id
             if isinstance(effect, Ask):
-                changes.waiting[key] = WaitingRow(
-                    *key, effect.id, effect.reason, commit.agent, effect.text, effect.tool, effect.arguments, commit.at
-                )
+                asked = (effect.id, effect.reason, commit.agent, effect.text, effect.tool, effect.arguments)
+                changes.waiting[key] = WaitingRow(*key, *asked, commit.at, effect.schema, effect.expires)
         case ev.StepCompleted(result=result):
             row.enter("completed")
             row.result, row.ended_at = result, commit.at
-            if isinstance(result, ModelReply):
-                row.name, usage = result.message.model, result.usage
-                row.input_tokens, row.output_tokens, row.cost = usage.input_tokens, usage.output_tokens, usage.cost
-                row.cache_read_tokens, row.cache_write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
-            elif isinstance(result, Decision):
+            _charge(row, result)
+            if isinstance(result, Decision):
                 _settle(changes, key)
+        case ev.StepHeld():
+            row.enter("held")
+            _charge(row, event.result)
+        case ev.StepSuspended():
+            row.enter("suspended")
         case ev.StepFailed():
             row.enter("failed", event.error)
             row.ended_at = commit.at
             _settle(changes, key)
-        case ev.StepSkipped():
-            row.enter("failed", event.error)
+        case ev.StepSkipped() | ev.StepSupplied():
+            if isinstance(event, ev.StepSkipped):
+                row.enter("failed", event.error)
+            else:
+                row.enter("completed")
+                row.result = event.result
             row.kind, row.name = "tool", event.tool
             row.attempt, row.started_at, row.started_event, row.ended_at = 0, commit.at, id, commit.at
         case ev.StepLost():
@@ -204,6 +222,13 @@ def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, c
             row.late_report = {"attempt": event.attempt, "result": event.result, "error": event.error}
 
 
+def _charge(row: StepRow, result: Result | None) -> None:
+    if isinstance(result, ModelReply):
+        row.name, usage = result.message.model, result.usage
+        row.input_tokens, row.output_tokens, row.cost = usage.input_tokens, usage.output_tokens, usage.cost
+        row.cache_read_tokens, row.cache_write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
+
+
 def _settle(changes: Changes, key: StepKey) -> None:
     if changes.waiting.pop(key, None) is None and changes.steps[key].kind is None:
         changes.settled.append(key)
@@ -212,4 +237,6 @@ def _settle(changes: Changes, key: StepKey) -> None:
 def _name_of(effect: Effect) -> str | None:
     if isinstance(effect, CallTool | Reconcile | Ask):
         return effect.tool
+    if isinstance(effect, Consult):
+        return effect.phase
     return effect.toolbox if isinstance(effect, ListTools | Fetch) else None

@@ -83,11 +83,12 @@ with moved as (
     )
     where exists (select from moved)
 ), new_waiting as (
-    insert into waiting (tenant, thread, run, step, id, kind, agent, text, tool, arguments, since)
-    select tenant, thread, run, step, id, kind, agent, text, tool, arguments, to_timestamp(since)
+    insert into waiting (tenant, thread, run, step, id, kind, agent, text, tool, arguments, since, schema, expires)
+    select tenant, thread, run, step, id, kind, agent, text, tool, arguments, to_timestamp(since),
+        schema, to_timestamp(expires)
     from jsonb_to_recordset(%(waiting)b) as change (
         tenant text, thread text, run text, step text, id text, kind text, agent text, text text, tool text,
-        arguments jsonb, since float8
+        arguments jsonb, since float8, schema jsonb, expires float8
     )
     where exists (select from moved)
 ), settled as (

@@ -14,6 +14,7 @@ from threadline.config.redaction import redact, secrets_in
 from threadline.core.steps import NOT_DONE, CallTool, Reconcile
 from threadline.core.values import Failure
 from threadline.errors import BusyError, InvalidError
+from threadline.threads import Threads
 from threadline.tools import NotDone, Tool, ToolContext
 from threadline.tools.signature import Signature
 from threadline_tools.jobs import Jobs
@@ -26,7 +27,6 @@ from threadline_tools.outcomes import (
     timed_out,
     unknown_tool,
 )
-from threadline_tools.threads import Threads
 from threadline_tools.toolbox import Listing
 
 log = structlog.get_logger()

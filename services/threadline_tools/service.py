@@ -12,13 +12,13 @@ from threadline.core.catalogue import own_toolbox
 from threadline.errors import SetupError
 from threadline.executor import Executor
 from threadline.store import Store
+from threadline.threads import MAX_THREADS, Threads
 from threadline_tools.functions import AnyTool, FunctionToolbox
 from threadline_tools.jobs import Jobs
 from threadline_tools.registrar import Registrar
 from threadline_tools.servers import progress
 from threadline_tools.servers.toolbox import HANDSHAKE_SECONDS, ServerToolbox
 from threadline_tools.skills import skill_tools
-from threadline_tools.threads import MAX_THREADS, Threads
 from threadline_tools.toolbox import perform
 
 

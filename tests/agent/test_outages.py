@@ -8,6 +8,7 @@ import pytest
 from tests.support.provider import Reply, calls, in_turn
 from tests.support.waiting import until
 from threadline import Agent, NotDone, ToolContext, tool
+from threadline.core.loop import turns
 from threadline.core.thread import Address
 from threadline_agent import courier
 
@@ -174,15 +175,16 @@ class Crash(BaseException):
     """Passes every handler, so the worker drops the thread as a dead one would."""
 
 
-async def test_the_run_that_is_parked_is_the_one_that_crashes_and_not_the_one_before_it(system):
+async def test_the_run_that_is_parked_is_the_one_that_crashes_and_not_the_one_before_it(system, monkeypatch):
     finish = threading.Event()
 
-    def instruction(context):
-        if context.run == "bad":
+    def prompt_of(thread, run, agent, real=turns.prompt_of):
+        if run.id == "bad":
             raise Crash
-        return "Help."
+        return real(thread, run, agent)
 
-    await system.start(Agent("a", instruction), script=in_turn(Reply("Done.", delay=finish)), lease=0.5)
+    monkeypatch.setattr(turns, "prompt_of", prompt_of)
+    await system.start(Agent("a"), script=in_turn(Reply("Done.", delay=finish)), lease=0.5)
     for id in ("good", "bad"):
         await system.client.run("a", "Go", thread="t", id=id, wait=0)
     await held_up(system, await system.client.get("t", "bad"))

@@ -52,7 +52,8 @@ async def test_a_thread_keeps_its_history_across_workers(system, use_history, se
 async def test_an_instruction_function_that_raises_fails_its_own_run(system):
     await system.start(Agent("chat", lambda context: f"Serve {context.user.upper()}."))
     failed = await system.client.run("chat", "Hi")
-    assert (failed.status, failed.error.code) == ("failed", "instruction_failed")
+    assert (failed.status, failed.error.code) == ("failed", "hook_failed")
+    assert "instruction" in failed.error.message
     assert (await system.client.run("chat", "Hi", user="ann")).status == "completed"
     assert contents(system.provider.requests[-1])[0] == "Serve ANN."
 

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.story import Story, definition, output, reply, spec
-from threadline.core.calling import MAX_CALLS_PER_TURN
 from threadline.core.commands import Cancel
+from threadline.core.loop.calling import MAX_CALLS_PER_TURN
 from threadline.core.runs import Totals
 from threadline.core.steps import ToolList
 from threadline.core.values import Failure, digest

@@ -3,10 +3,12 @@
 import dataclasses
 import random
 
-from threadline.core import admission, loop, recovery
+from threadline.core import admission, recovery
 from threadline.core import events as ev
 from threadline.core.commands import Answer, Cancel, Report, Start
-from threadline.core.definition import Definition
+from threadline.core.draft import Draft
+from threadline.core.loop.definition import Definition
+from threadline.core.loop.queueing import advance
 from threadline.core.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult, Usage
 from threadline.core.options import Complete, Options, SetHistory, UseTool
 from threadline.core.steps import (
@@ -21,7 +23,7 @@ from threadline.core.steps import (
     ToolOutput,
     ToolSpec,
 )
-from threadline.core.thread import Address, Draft, Thread
+from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure
 from threadline.store.folds import Fold
 from threadline_agent.outputs import OutputReader
@@ -29,7 +31,7 @@ from threadline_agent.outputs import OutputReader
 AGENT = Definition(
     "support",
     ("mock.small",),
-    lambda thread, run: "Help.",
+    "Help.",
     OutputReader(None),
     max_iterations=6,
     tools=(
@@ -72,7 +74,7 @@ class History:
         number, first = len(self.commits) + 1, self.thread.position + 1
         draft = Draft(self.thread, at or 1_700_000_000 + number / 8)
         decide(draft)
-        loop.advance(draft, self.agent)
+        advance(draft, self.agent)
         commit = ev.Commit(1, f"c{number}", number, draft.now, AGENT.name, first, number, None, 0, tuple(draft.events))
         self.commits.append(commit)
         return self

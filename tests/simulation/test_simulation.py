@@ -30,6 +30,6 @@ def test_a_seed_gives_the_same_story_in_another_process(pytestconfig):
 
 
 def test_a_failure_says_how_to_replay_it(monkeypatch):
-    monkeypatch.setattr("threadline.core.loop.advance", lambda *_: None)
+    monkeypatch.setattr("threadline_agent.owner.advance", lambda *_: None)
     with pytest.raises(AssertionError, match="make simulate ARGS='--seed 7'"):
         simulate(7)

@@ -1,7 +1,8 @@
 import pytest
 
+from threadline.core.draft import Draft
 from threadline.core.events import FORMAT, RunQueued
-from threadline.core.thread import Address, Draft, Thread
+from threadline.core.thread import Address, Thread
 from threadline.errors import DamagedError, NewerFormatError, UnavailableError
 from threadline.store import log
 from threadline.store.folds import Fold, FoldCache

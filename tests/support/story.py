@@ -3,14 +3,16 @@
 import itertools
 import json
 
-from threadline.core import admission, loop
+from threadline.core import admission
 from threadline.core.commands import Answer, Report, Start
-from threadline.core.definition import Definition
+from threadline.core.draft import Draft
 from threadline.core.events import type_of
+from threadline.core.loop.definition import Definition
+from threadline.core.loop.queueing import advance
 from threadline.core.messages import Message, Text, ToolCall, Usage
 from threadline.core.runs import view
 from threadline.core.steps import UNKNOWN_OUTCOME, ModelReply, ToolOutput, ToolSpec
-from threadline.core.thread import Address, Draft, Thread
+from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure
 from threadline_agent.outputs import OutputReader
 
@@ -23,7 +25,7 @@ def spec(name, **options):
 
 def definition(*tools, instruction="Help.", max_iterations=10, **options):
     read_output = OutputReader(options.get("output_schema"))
-    return Definition("support", ("p.m",), lambda *_: instruction, read_output, max_iterations, tools, **options)
+    return Definition("support", ("p.m",), instruction, read_output, max_iterations, tools, **options)
 
 
 def output(text):
@@ -45,6 +47,7 @@ class Story:
         self.thread = Thread(Address("tenant", "thread"))
         self.events = []
         self.last = []
+        self.now = 100.0
         self._sequences = itertools.count(1)
 
     def send(self, command):
@@ -52,9 +55,9 @@ class Story:
         return self.decide(lambda draft: admission.admit(draft, next(self._sequences), command))
 
     def decide(self, first):
-        draft = Draft(self.thread, 100.0)
+        draft = Draft(self.thread, self.now, self.agent.hooks)
         first(draft)
-        loop.advance(draft, self.agent)
+        advance(draft, self.agent)
         self.events += draft.events
         self.last = draft.events
         return [f"{type_of(event)} {getattr(event, 'step', '')}".strip() for event in draft.events]

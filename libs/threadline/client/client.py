@@ -70,7 +70,7 @@ class Client(Runs):
         if (head := await log.head(address)) is None:
             raise NotFoundError(f"There is no thread {thread!r}.")
         log.cache.keep(fold := await log.load(address, head))
-        return fold.thread.messages[: -1 if fold.thread.open_calls else None]
+        return fold.thread.history
 
     async def set_history(
         self,

@@ -9,7 +9,7 @@ from threadline.client.room import Room
 from threadline.core import admission
 from threadline.core.commands import Answer, Command, Start
 from threadline.core.events import Commit
-from threadline.core.runs import Outcome, Run, view
+from threadline.core.runs import Outcome, Run, acting_for, view
 from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure, check_name
 from threadline.errors import BusyError, ConflictError, InvalidError, NotFoundError
@@ -180,7 +180,7 @@ class Watch:
             return False
         if run.has_ended:
             return is_applied or self._sent is None
-        return is_applied and bool(run.asks)
+        return is_applied and bool(acting_for(self.fold.thread, run).asks)
 
     @property
     def run(self) -> Run:

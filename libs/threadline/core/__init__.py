@@ -5,13 +5,15 @@ Data flows one way. Read the files in this order:
     messages, steps   the vocabulary: conversations, effects and their results
     commands, options what a thread can be asked
     events            what a thread records, and the commit that carries them
-    thread            the fold of those events
+    thread, run_state the fold of those events
+    draft             the next commit, which every decision adds to
     admission         command -> events
-    loop              state -> events: the model's next turn, under a `definition`
-      calling           tools: listing, naming (`catalogue`) and approval
-      actions           runs of one step, in place of the loop
-      recovery          what follows a lost step
-      endings           what a cancel or a failure closes
+      asking            what a person is asked, and which answers fit
+      endings           what the end of a run closes
+      state, patches    how changes to the thread's state merge
+    recovery          what follows a lost step
     ownership         which worker may write
-    runs              a run as its caller sees it
+    runs, window      a run as its caller sees it, and a conversation as its model does
+
+`loop` stands on these, and goes from a thread's state to its next events.
 """

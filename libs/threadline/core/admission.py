@@ -2,11 +2,13 @@
 
 from msgspec import structs
 
-from threadline.core import endings
+from threadline.core import asking, endings, state
 from threadline.core import events as ev
-from threadline.core.commands import Alarm, Answer, Cancel, Command, Notice, Report, Start
-from threadline.core.steps import RESULT_OF, UNKNOWN_OUTCOME, Ask, Decision
-from threadline.core.thread import Draft, RunState, Step, Thread
+from threadline.core.commands import Alarm, Answer, Cancel, Command, Notice, Pause, Report, Resume, Start
+from threadline.core.draft import Draft
+from threadline.core.run_state import STOP_ALARM, RunState, Step
+from threadline.core.steps import RESULT_OF, UNKNOWN_OUTCOME, Ask, CallTool, Decision, Question, Result, ToolOutput
+from threadline.core.thread import Thread
 from threadline.core.values import Failure
 
 MAX_QUEUED_RUNS = 1000
@@ -36,12 +38,40 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
         case Answer() if found := _open_ask(thread, command.waiting):
             run, step, _ = found
             draft.add(ev.StepCompleted(run.id, step.id, command.decision))
+        case Pause() if not (run := thread.runs[command.run]).is_over and not run.asking("paused"):
+            text = (
+                f"Paused{f' by {command.by}' if command.by else ''}{f': {command.reason}' if command.reason else '.'}"
+            )
+            asking.ask(draft, run, f"paused/{thread.position}", "paused", text)
+        case Resume() if pause := thread.runs[command.run].asking("paused"):
+            draft.add(ev.StepCompleted(command.run, pause.id, Decision(True, by=command.by, reason=command.reason)))
         case Report():
             settle(draft, command)
-        case Alarm():
-            rested = thread.runs[command.run].steps.get(command.step) if command.run in thread.runs else None
-            if rested is not None and rested.due == command.due:
-                draft.add(ev.TimerFired(command.run, command.step))
+        case Alarm() if command.run in thread.runs:
+            _wake(draft, thread.runs[command.run], command)
+
+
+def _wake(draft: Draft, run: RunState, alarm: Alarm) -> None:
+    step = run.steps.get(alarm.step)
+    if step is not None and step.due == alarm.due:
+        draft.add(ev.TimerFired(run.id, step.id))
+        if isinstance(step.effect, Ask):
+            draft.add(ev.StepFailed(run.id, step.id, Failure(asking.EXPIRED, "Nobody answered in time.")))
+    elif run.progress.alarms.get(alarm.step) == alarm.due and not run.is_over and run.leader is None:
+        if alarm.step == STOP_ALARM:
+            endings.stop(draft, run, "timeout")
+        else:
+            endings.fail(draft, run, Failure("timeout", f"The run took over its {run.options.timeout:g} s."))
+
+
+def alarms(thread: Thread) -> list[Alarm]:
+    """Every timer that must be set for the thread to wake when it should."""
+    return [
+        Alarm(run.id, step, due)
+        for run in thread.started
+        for step, due in (*run.progress.alarms.items(), *((step.id, step.due) for step in run.steps.values()))
+        if due is not None
+    ]
 
 
 def run_id(start: Start, sequence: int) -> str:
@@ -53,8 +83,10 @@ def objection(thread: Thread, command: Command | Notice) -> Failure | None:
     match command:
         case Start(id=str(id)) if id in thread.runs and thread.runs[id].fingerprint != command.fingerprint:
             return id_reused(id)
-        case Cancel() if command.run not in thread.runs:
+        case Cancel() | Pause() | Resume() if command.run not in thread.runs:
             return Failure("not_found", f"The thread has no run {command.run!r}.")
+        case Pause() if (run := thread.runs[command.run]).leader and not run.has_ended:
+            return Failure("conflict", f"The run {run.id!r} has joined the run {run.leader!r}. Pause that one.")
         case Answer():
             return _objection_to_answer(thread, command)
     return None
@@ -82,31 +114,14 @@ def _objection_to_answer(thread: Thread, answer: Answer) -> Failure | None:
     if answer.waiting not in thread.asked:
         return Failure("not_found", f"Nothing in the thread has waited under the id {answer.waiting!r}.")
     if found := _open_ask(thread, answer.waiting):
-        return _misfit(found[2], answer.decision)
+        misfit = asking.misfit(found[2], answer.decision)
+        return None if misfit is None else Failure("invalid", misfit)
     _, earlier = thread.asked[answer.waiting]
     if earlier is None:
         return Failure("conflict", f"{answer.waiting!r} no longer waits for an answer.")
-    if earlier != answer.decision:
+    if earlier.substance != answer.decision.substance:
         return answered_otherwise(answer.waiting)
     return None
-
-
-def _misfit(ask: Ask, decision: Decision) -> Failure | None:
-    retry_or_fail = decision in (Decision(resolve="retry"), Decision(resolve="fail"))
-    match ask.reason:
-        case "approval":
-            fits = decision in (Decision(approve=True), Decision(approve=False))
-            form = '"approve": true or false'
-        case "question":
-            fits = decision.text is not None and decision == Decision(text=decision.text)
-            form = '"text"'
-        case "unknown_outcome":
-            supplied = decision.result is not None and decision == Decision(resolve="result", result=decision.result)
-            fits = retry_or_fail or supplied
-            form = '"resolve": "retry" or "fail", or "resolve": "result" with a "result"'
-        case "parked":
-            fits, form = retry_or_fail, '"resolve": "retry" or "fail"'
-    return None if fits else Failure("invalid", f"{ask.id!r} is of kind {ask.reason}. Answer it with only {form}.")
 
 
 def _open_ask(thread: Thread, id: str) -> tuple[RunState, Step, Ask] | None:
@@ -126,12 +141,22 @@ def settle(draft: Draft, report: Report) -> None:
     elif step is None or step.state != "running" or step.attempt != report.attempt:
         return
 
-    if report.error is not None:
-        if unsure:
-            draft.add(ev.StepLost(report.run, report.step, report.error.message))
-        else:
-            draft.add(ev.StepFailed(report.run, report.step, report.error))
-    elif report.result is not None and step.effect and isinstance(report.result, RESULT_OF[type(step.effect)]):
-        draft.add(ev.StepCompleted(report.run, report.step, report.result))
-    else:
-        draft.add(ev.StepLost(report.run, report.step, "Its executor sent a result of the wrong kind."))
+    assert run is not None
+    if report.error is not None and not unsure:
+        draft.conclude(run, step, report.error)
+    elif (doubt := report.error.message if report.error else _flaw_in(step, report.result)) is not None:
+        draft.add(ev.StepLost(run.id, step.id, doubt))
+    elif isinstance(report.result, Question):
+        draft.add(ev.StepSuspended(run.id, step.id, report.result))
+    elif report.result is not None:
+        draft.conclude(run, step, report.result)
+
+
+def _flaw_in(step: Step, result: Result | None) -> str | None:
+    if isinstance(result, Question) and isinstance(step.effect, CallTool):
+        return None
+    if step.effect is None or not isinstance(result, RESULT_OF[type(step.effect)]):
+        return "Its executor sent a result of the wrong kind."
+    if isinstance(result, ToolOutput) and result.patch and (flaw := state.flaw_in(result.patch)):
+        return f"Its executor sent a patch that cannot be merged: {flaw}."
+    return None

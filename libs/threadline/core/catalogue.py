@@ -40,10 +40,11 @@ class Catalogue:
             ToolSchema(name, spec.description, spec.parameters) for name, (_, spec) in self.offers.items()
         )
 
-    def find(self, name: str) -> Offer | Failure:
-        """By the name that the model sees, or else by the tool's own."""
-        offer = self.offers.get(name) or next((each for each in self.offers.values() if each.spec.name == name), None)
+    def find(self, name: str, shown: Iterable[str] | None = None) -> Offer | Failure:
+        """By the name that the model sees, or else by the tool's own. With `shown`, only among those."""
+        offers = self.offers if shown is None else {each: self.offers[each] for each in shown if each in self.offers}
+        offer = offers.get(name) or next((each for each in offers.values() if each.spec.name == name), None)
         if offer is None:
-            known = ", ".join(self.offers) or "none"
+            known = ", ".join(offers) or "none"
             return Failure("unknown_tool", f"There is no tool {name[:100]!r}. The tools are: {known}.")
         return offer

@@ -1,14 +1,18 @@
 """What a thread's inbox can hold. Clients send `Command`s; only services send `Notice`s."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
 from threadline.core.messages import flaw_in
-from threadline.core.options import NO_OPTIONS, Options, SetHistory, UseTool
+from threadline.core.options import NO_OPTIONS, Options, Policy, SetHistory, UseTool, flaw_in_amounts
 from threadline.core.steps import Decision, Result
 from threadline.core.values import Failure, Record, as_json, check_depth, check_name, digest, encode
 from threadline.errors import InvalidError
+
+MAX_REASON_CHARACTERS = 4000
+MAX_SECONDS = 10 * 365 * 86400
+"""The longest timeout or sleep."""
 
 
 class Start(Record, frozen=True, tag="start"):
@@ -34,17 +38,36 @@ class Answer(Record, frozen=True, tag="answer"):
     text: str | None = None
     resolve: Literal["retry", "fail", "result"] | None = None
     result: Any = None
+    arguments: dict[str, Any] | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    by: str | None = None
+    reason: str | None = None
 
     @property
     def decision(self) -> Decision:
-        return Decision(self.approve, self.text, self.resolve, self.result)
+        return Decision(*msgspec.structs.astuple(self)[1:])
 
 
 class Cancel(Record, frozen=True, tag="cancel"):
     run: str
 
 
-Command = Start | Answer | Cancel
+class Pause(Record, frozen=True, tag="pause"):
+    """Steps in hand go on to their end, and no other starts."""
+
+    run: str
+    by: str | None = None
+    reason: str | None = None
+
+
+class Resume(Record, frozen=True, tag="resume"):
+    run: str
+    by: str | None = None
+    reason: str | None = None
+
+
+Command = Start | Answer | Cancel | Pause | Resume
 
 
 class Report(Record, frozen=True, tag="report"):
@@ -104,12 +127,37 @@ def check(command: Command | Notice) -> None:
         case Answer():
             check_name("waiting id", command.waiting)
             check_depth("result", command.result)
+            check_depth("arguments", command.arguments)
+            _check_signature(command.by, command.reason)
+            if (command.tokens, command.cost) != (None, None) and (
+                flaw := flaw_in_amounts(command.tokens, command.cost)
+            ):
+                raise InvalidError(f"A top-up {flaw}.")
         case Cancel():
             check_name("run id", command.run)
+        case Pause() | Resume():
+            check_name("run id", command.run)
+            _check_signature(command.by, command.reason)
+
+
+def _check_signature(by: str | None, reason: str | None) -> None:
+    if by is not None:
+        check_name("name in `by`", by)
+    if reason is not None and (not isinstance(reason, str) or len(reason) > MAX_REASON_CHARACTERS):
+        raise InvalidError(f"A reason is text of at most {MAX_REASON_CHARACTERS} characters.")
+
+
+def check_seconds(what: str, seconds: object) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= MAX_SECONDS:
+        raise InvalidError(f"{what} must be a number of seconds, above 0 and within ten years.")
 
 
 def _check_options(options: Options, input: object) -> None:
     check_depth("options", msgspec.to_builtins(options, builtin_types=(bytes,), enc_hook=repr))
+    if options.timeout is not None:
+        check_seconds("`timeout`", options.timeout)
+    if options.on_busy not in (None, *get_args(Policy)):
+        raise InvalidError(f"`on_busy` is one of {', '.join(get_args(Policy))}.")
     if options.model is not None:
         check_name("model", options.model)
     if any((media.data is None) == (media.url is None) for media in options.attachments):

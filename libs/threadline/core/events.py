@@ -1,12 +1,12 @@
 """The facts that a thread records, and the commit that carries them. This file is the stored format."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from threadline.core.messages import Message, Prompt
 from threadline.core.options import NO_OPTIONS, Options
-from threadline.core.steps import Effect, Result
+from threadline.core.steps import Effect, Patch, Question, Result, ToolOutput
 from threadline.core.values import Failure, Record
 
 FORMAT = 1
@@ -28,10 +28,24 @@ class RunQueued(RunEvent, frozen=True, tag="run.queued"):
 class RunStarted(RunEvent, frozen=True, tag="run.started"):
     """The run's input joins the conversation, if its options say that it is spoken."""
 
+    held: bool = False
+    """Hooks see the input first. If it passes, it joins as an added message."""
+    stop_at: float | None = None
+    overtakes: Literal["to_join", "to_answer"] | None = None
+    """It goes ahead of the run under way: to hand it the message, or to answer while that run waits for a person."""
+
+
+class RunJoined(RunEvent, frozen=True, tag="run.joined"):
+    """The run `leader` answers this one's message too, and both end alike."""
+
+    leader: str
+
 
 class RunCompleted(RunEvent, frozen=True, tag="run.completed"):
     output: Any
     stop_reason: str = "stop"
+    note: str | None = None
+    """As for a failed run, if this one was stopped before the model had answered."""
 
 
 class RunFailed(RunEvent, frozen=True, tag="run.failed"):
@@ -52,7 +66,7 @@ class PromptSet(RunEvent, frozen=True, tag="prompt.set"):
 
 
 class MessageAdded(RunEvent, frozen=True, tag="message.added"):
-    """A message that neither the user nor the model wrote. `reason` is `repair` or `prompt`."""
+    """`reason` is `input` for one that was held, `repair`, `reminder`, or `prompt` for one of an MCP prompt."""
 
     message: Message
     reason: str
@@ -62,6 +76,43 @@ class HistorySet(RunEvent, frozen=True, tag="history.set"):
     """Replaces the conversation. The log keeps the old one."""
 
     messages: tuple[Message, ...]
+
+
+class HistoryCompacted(RunEvent, frozen=True, tag="history.compacted"):
+    """In requests, `message` stands for the messages from index `since` up to `until`. The conversation keeps them."""
+
+    since: int
+    until: int
+    message: Message
+
+
+class WindowSet(RunEvent, frozen=True, tag="window.set"):
+    """A provider found a request too long, so requests to `model` are now fitted to this many tokens."""
+
+    model: str
+    tokens: int
+
+
+class StateChanged(RunEvent, frozen=True, tag="state.changed"):
+    """These patches, applied in order to `{}`, give the thread's state."""
+
+    patch: Patch
+    step: str | None = None
+
+
+class Conflict(Record, frozen=True):
+    """`step` changed `path`, which had changed since it read it."""
+
+    step: str
+    path: str
+    found: Any = None
+    wanted: Any = None
+    applied: bool = True
+    """False if the place was gone, so that the change could not be made."""
+
+
+class StateConflicted(RunEvent, frozen=True, tag="state.conflicted"):
+    conflict: Conflict
 
 
 class StepEvent(RunEvent, frozen=True):
@@ -79,6 +130,24 @@ class StepSkipped(StepEvent, frozen=True, tag="step.skipped"):
 
     tool: str
     error: Failure
+
+
+class StepSupplied(StepEvent, frozen=True, tag="step.supplied"):
+    """A model asked for `tool`, and a hook or a person gave the result in its place."""
+
+    tool: str
+    result: ToolOutput
+
+
+class StepHeld(StepEvent, frozen=True, tag="step.held"):
+    """What came of the step, before hooks have seen it. It is not for end users: they get the event that ends it."""
+
+    result: Result | None = None
+    error: Failure | None = None
+
+
+class StepSuspended(StepEvent, frozen=True, tag="step.suspended"):
+    question: Question
 
 
 class StepCompleted(StepEvent, frozen=True, tag="step.completed"):
@@ -138,14 +207,22 @@ class CommandRejected(Record, frozen=True, tag="command.rejected"):
 Event = (
     RunQueued
     | RunStarted
+    | RunJoined
     | RunCompleted
     | RunFailed
     | RunCancelled
     | PromptSet
     | MessageAdded
     | HistorySet
+    | HistoryCompacted
+    | WindowSet
+    | StateChanged
+    | StateConflicted
     | StepStarted
     | StepSkipped
+    | StepSupplied
+    | StepHeld
+    | StepSuspended
     | StepCompleted
     | StepFailed
     | StepLost

@@ -8,38 +8,26 @@ anything else           never tried again without a decision, which comes from t
   a person                retry, fail, or this result
 """
 
-from typing import Any, Literal
-
 from threadline.core import endings
 from threadline.core import events as ev
+from threadline.core.asking import ask
+from threadline.core.draft import Draft
 from threadline.core.messages import Text
+from threadline.core.run_state import RunState, Step
 from threadline.core.steps import (
     NOT_DONE,
     UNKNOWN_OUTCOME,
     Ask,
     CallTool,
     Decision,
+    Ending,
     Reconcile,
     ToolOutput,
     needs_ticket,
 )
-from threadline.core.thread import Draft, RunState, Step
 from threadline.core.values import Failure, as_text
 
 MAX_ATTEMPTS = 5
-
-
-def ask(
-    draft: Draft,
-    run: RunState,
-    step: str,
-    reason: Literal["approval", "unknown_outcome", "parked"],
-    text: str,
-    about: tuple[str, str, dict[str, Any]] | tuple[()] = (),
-) -> None:
-    """Put a question to a person. `about` is the step, tool and arguments that it concerns."""
-    id = draft.thread.address.key(run.id, step)[:16]
-    draft.add(ev.StepStarted(run.id, step, Ask(id, reason, text, *about)))
 
 
 def recover(draft: Draft, run: RunState) -> None:
@@ -47,14 +35,18 @@ def recover(draft: Draft, run: RunState) -> None:
         if step.is_open and _is_moot(run, step):
             draft.add(ev.StepFailed(run.id, step.id, Failure("superseded", "The tool's own report arrived.")))
         elif step.state == "lost" and not needs_ticket(step.effect):
-            if step.attempt < MAX_ATTEMPTS:
+            if _may_retry(step):
                 draft.add(ev.StepRetried(run.id, step.id, step.attempt + 1))
             else:
                 error = Failure("lost", f"Gave up after {step.attempt} attempts. {_reason(step)}", retryable=True)
-                draft.add(ev.StepFailed(run.id, step.id, error))
+                draft.conclude(run, step, error)
     for step in list(run.steps.values()):
         if step.state == "lost" and isinstance(step.effect, CallTool):
             _resolve(draft, run, step, step.effect)
+
+
+def _may_retry(step: Step) -> bool:
+    return step.attempt - len(step.exchanges) < MAX_ATTEMPTS
 
 
 def _is_moot(run: RunState, step: Step) -> bool:
@@ -75,25 +67,25 @@ def _resolve(draft: Draft, run: RunState, step: Step, call: CallTool) -> None:
         if inquiry.is_open:
             return None
         if inquiry.result is not None:
-            return draft.add(ev.StepCompleted(run.id, step.id, inquiry.result))
-        if inquiry.error is not None and inquiry.error.code == NOT_DONE and step.attempt < MAX_ATTEMPTS:
+            return draft.conclude(run, step, inquiry.result)
+        if inquiry.error is not None and inquiry.error.code == NOT_DONE and _may_retry(step):
             return draft.add(retry)
 
     doubt = f"It is not known whether {call.tool} took effect. {_reason(step)}"
     if call.on_unknown == "report":
-        return draft.add(ev.StepFailed(run.id, step.id, Failure(UNKNOWN_OUTCOME, doubt)))
+        return draft.conclude(run, step, Failure(UNKNOWN_OUTCOME, doubt))
 
     question = run.steps.get(id := f"{step.id}/unknown/{step.attempt}")
     match question and question.result:
         case None if question is None:
-            ask(draft, run, id, "unknown_outcome", doubt, (step.id, call.tool, call.arguments))
+            ask(draft, run, id, "unknown_outcome", doubt, of=step.id, tool=call.tool, arguments=call.arguments)
         case Decision(resolve="retry"):
             draft.add(retry)
         case Decision(resolve="result", result=result):
-            draft.add(ev.StepCompleted(run.id, step.id, ToolOutput((Text(as_text(result)),))))
+            draft.conclude(run, step, ToolOutput((Text(as_text(result)),)))
         case Decision(resolve="fail"):
             error = Failure("declared_failed", f"A person marked this call to {call.tool} as failed.")
-            draft.add(ev.StepFailed(run.id, step.id, error))
+            draft.conclude(run, step, error)
     return None
 
 
@@ -106,19 +98,18 @@ def park(draft: Draft, claims: int) -> None:
     run = draft.thread.current
     if run is None or run.is_parked:
         return
-    if run.state == "queued":
-        draft.add(ev.RunStarted(run.id))
     text = f"{claims} workers in a row stopped while they held this run. Mend the cause, then retry it."
     ask(draft, run, f"parked/{draft.thread.position}", "parked", text)
 
 
 def may_move(draft: Draft, run: RunState) -> bool:
-    """False for a parked run. One that a person has chosen to fail ends here."""
+    """False for a parked or paused run. A parked one that a person has chosen to fail ends here."""
+    is_free = True
     for step in run.steps.values():
-        if isinstance(step.effect, Ask) and step.effect.reason == "parked":
-            if step.is_open:
+        if isinstance(step.effect, Ask) and step.effect.reason in ("parked", "paused"):
+            is_free = is_free and not step.is_open
+            if isinstance(step.result, Decision) and step.result.resolve == "fail":
+                error = Failure("parked", "The run kept stopping its worker, and a person failed it.")
+                endings.record(draft, run, Ending("failed", error=error))
                 return False
-            if step.result == Decision(resolve="fail"):
-                endings.fail(draft, run, Failure("parked", "The run kept stopping its worker, and a person failed it."))
-                return False
-    return True
+    return is_free

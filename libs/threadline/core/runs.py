@@ -4,9 +4,11 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from threadline.core.events import Conflict
 from threadline.core.messages import Usage
-from threadline.core.steps import Ask, CallModel, CallTool, Fetch, Reconcile
-from threadline.core.thread import RunState, Thread
+from threadline.core.run_state import RunState
+from threadline.core.steps import Ask, CallTool, Fetch, Reason, Reconcile
+from threadline.core.thread import Thread
 from threadline.core.values import Failure
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
@@ -17,13 +19,16 @@ class Waiting(Struct, frozen=True):
     """Something that waits for a person."""
 
     id: str
-    kind: Literal["approval", "question", "unknown_outcome", "parked"]
+    kind: Reason
     thread: str
     run: str
     text: str
     tool: str | None
     arguments: dict[str, Any] | None
     since: float
+    schema: dict[str, Any] | None = None
+    """The JSON Schema of a question's answer, if that is a form."""
+    expires: float | None = None
 
 
 class Totals(Usage, frozen=True, omit_defaults=False):
@@ -39,7 +44,7 @@ class Run(Struct, frozen=True):
     """`thinking` is the first model call, and `observing` is one that reads tool results."""
     output: Any = None
     stop_reason: str | None = None
-    """Why the model ended a completed run: `stop`, `length` or `refusal`."""
+    """Why a completed run ended: the model's `stop`, `length` or `refusal`, or the name of what stopped it."""
     error: Failure | None = None
     usage: Totals = Totals(0, 0, 0.0)
     waiting: list[Waiting] = []
@@ -48,6 +53,10 @@ class Run(Struct, frozen=True):
     """The service, worker or earlier run that holds this run up. It goes on by itself."""
     user: str | None = None
     metadata: dict[str, Any] = {}
+    joined: str | None = None
+    """The run that this one steered. It waits for what that one does, and ends as that one does."""
+    conflicts: tuple[Conflict, ...] = ()
+    """Its latest changes to the thread's state that met another."""
 
     @property
     def has_ended(self) -> bool:
@@ -62,13 +71,13 @@ class Outcome(Struct, frozen=True):
 
 
 def waiting_item(thread: str, run: str, ask: Ask, since: float) -> Waiting:
-    return Waiting(ask.id, ask.reason, thread, run, ask.text, ask.tool, ask.arguments, since)
+    return Waiting(ask.id, ask.reason, thread, run, ask.text, ask.tool, ask.arguments, since, ask.schema, ask.expires)
 
 
 def view(thread: Thread, agent: str, run: RunState) -> Run:
-    name = thread.address.thread
-    waiting = [waiting_item(name, run.id, ask, step.since) for step, ask in run.asks]
-    waiting_for = next((step.waiting_for for step in run.steps.values() if step.waiting_for), None)
+    name, active = thread.address.thread, acting_for(thread, run)
+    waiting = [waiting_item(name, active.id, ask, step.since) for step, ask in active.asks]
+    waiting_for = next((step.waiting_for for step in active.steps.values() if step.waiting_for), None)
     if run.state == "queued" and thread.queue[0] != run.id:
         waiting_for = f"the earlier run {thread.queue[0]}"
     return Run(
@@ -76,7 +85,7 @@ def view(thread: Thread, agent: str, run: RunState) -> Run:
         thread=name,
         agent=agent,
         status="waiting" if waiting else run.state,
-        phase=_phase(run),
+        phase=_phase(active),
         output=run.output,
         stop_reason=run.stop_reason,
         error=run.error,
@@ -85,7 +94,14 @@ def view(thread: Thread, agent: str, run: RunState) -> Run:
         waiting_for=waiting_for,
         user=run.user,
         metadata=run.metadata,
+        joined=run.leader,
+        conflicts=run.conflicts,
     )
+
+
+def acting_for(thread: Thread, run: RunState) -> RunState:
+    """The run whose steps this one waits for."""
+    return run if run.leader is None or run.has_ended else thread.runs[run.leader]
 
 
 def _phase(run: RunState) -> Phase:
@@ -94,6 +110,6 @@ def _phase(run: RunState) -> Phase:
     moving = [step.effect for step in run.steps.values() if step.state == "running" and not step.waiting_for]
     if run.is_parked or all(isinstance(effect, Ask) for effect in moving):
         return "waiting"
-    if any(isinstance(effect, CallTool | Reconcile | Fetch) for effect in moving):
+    if run.progress.calls or any(isinstance(effect, CallTool | Reconcile | Fetch) for effect in moving):
         return "calling_tools"
-    return "observing" if run.turn > 1 and isinstance(moving[0], CallModel) else "thinking"
+    return "observing" if run.turn > 1 else "thinking"

@@ -2,8 +2,10 @@
 
 from typing import Any, Literal
 
-from threadline.core.messages import Media, Message, Text, Usage
-from threadline.core.values import Record
+from msgspec import structs
+
+from threadline.core.messages import Media, Message, Prompt, Text, Usage
+from threadline.core.values import Failure, Record
 
 UNKNOWN_OUTCOME = "unknown_outcome"
 """The failure code with which an executor says that the effect may or may not have happened."""
@@ -13,6 +15,17 @@ NOT_DONE = "not_done"
 
 CANNOT_TELL = "cannot_tell"
 """The failure code with which a `Reconcile` step leaves the question open."""
+
+OVER_BUDGET = "budget_exhausted"
+"""The failure code with which the llm service says that a call does not fit its allowance, and was not made."""
+
+Patch = tuple[dict[str, Any], ...]
+"""A JSON Patch (RFC 6902) of the thread's state."""
+
+Hook = Literal[
+    "run_start", "turn_start", "before_model", "after_model", "before_tool", "after_tool", "turn_end", "run_end"
+]
+Reason = Literal["approval", "question", "unknown_outcome", "parked", "paused", "budget"]
 
 
 class Kind(Record, frozen=True, tag_field="kind"):
@@ -29,6 +42,15 @@ class ToolSpec(Record, frozen=True):
     approval: bool = False
     on_unknown: Literal["ask", "report"] = "ask"
     reconciles: bool = False
+    approval_timeout: float | None = None
+
+
+class Allowance(Record, frozen=True):
+    """What is left of a budget, reserved for one model call. `input_tokens` is the most that its request can hold."""
+
+    input_tokens: int
+    tokens: int | None = None
+    cost: float | None = None
 
 
 class CallModel(Kind, frozen=True, tag="model"):
@@ -36,6 +58,20 @@ class CallModel(Kind, frozen=True, tag="model"):
 
     digest: str
     since: int = 0
+    clip: int | None = None
+    """Each tool result in the request is cut to this many characters."""
+    allowance: Allowance | None = None
+
+
+class Summarise(Kind, frozen=True, tag="summary"):
+    """Ask a model for the gist of what it sees from message `since` up to message `until`, each text cut to `clip`."""
+
+    digest: str
+    prompt: Prompt
+    since: int
+    until: int
+    clip: int
+    allowance: Allowance | None = None
 
 
 class CallTool(Kind, frozen=True, tag="tool"):
@@ -67,10 +103,13 @@ class ListTools(Kind, frozen=True, tag="list_tools"):
 
 
 class Fetch(Kind, frozen=True, tag="fetch"):
-    """Read from an MCP server: the list of its prompts or resources, or the prompt or resource URI `name`."""
+    """Read from an MCP server: the list of its prompts or resources, or the prompt or resource URI `name`.
+
+    `recall` reads from a memory toolbox what bears on the text `name`.
+    """
 
     toolbox: str
-    what: Literal["prompts", "prompt", "resources", "resource"]
+    what: Literal["prompts", "prompt", "resources", "resource", "recall"]
     name: str = ""
     arguments: dict[str, str] = {}
 
@@ -79,28 +118,61 @@ class Ask(Kind, frozen=True, tag="ask"):
     """Wait for a person. `id` is what they answer to, and `of` is the step that it concerns."""
 
     id: str
-    reason: Literal["approval", "question", "unknown_outcome", "parked"]
+    reason: Reason
     text: str
     of: str | None = None
     tool: str | None = None
     arguments: dict[str, Any] | None = None
+    schema: dict[str, Any] | None = None
+    """The JSON Schema of a question's answer, if that is a form."""
+    expires: float | None = None
 
 
-Effect = CallModel | CallTool | Reconcile | ListTools | Fetch | Ask
+class Ending(Record, frozen=True):
+    status: Literal["completed", "failed", "cancelled"]
+    output: Any = None
+    stop_reason: str = "stop"
+    error: Failure | None = None
+
+
+class Consult(Kind, frozen=True, tag="hook"):
+    """Run the agent's hooks for `phase`, in the worker that owns the thread. `of` is the step that they judge."""
+
+    phase: Hook
+    of: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    ending: Ending | None = None
+
+
+Effect = CallModel | Summarise | CallTool | Reconcile | ListTools | Fetch | Ask | Consult
 
 
 class ModelReply(Kind, frozen=True, tag="model"):
     message: Message
-    finish: Literal["stop", "tool_calls", "length", "refusal"]
+    finish: Literal["stop", "tool_calls", "length", "refusal", "budget"]
+    """`budget` is `length` at a limit that the allowance set."""
     usage: Usage
+    window: int | None = None
+    """The model's context window in tokens, if that is known and the call took much of it."""
 
 
 class ToolOutput(Kind, frozen=True, tag="tool"):
     parts: tuple[Text | Media, ...]
+    patch: Patch = ()
 
     @property
     def text(self) -> str:
         return "\n".join(part.text for part in self.parts if isinstance(part, Text))
+
+
+class Question(Kind, frozen=True, tag="question"):
+    """A tool's report that it cannot go on without a person. Its next attempt is given this, with the answer."""
+
+    text: str
+    schema: dict[str, Any] | None = None
+    resume: Any = None
+    """Whatever its executor needs to carry on."""
 
 
 class ToolList(Kind, frozen=True, tag="list_tools"):
@@ -117,18 +189,59 @@ class Fetched(Kind, frozen=True, tag="fetch"):
 
 
 class Decision(Kind, frozen=True, tag="ask"):
-    """A person's answer: `approve` for an approval, `text` for a question, and otherwise `resolve`."""
+    """A person's answer. `asking` says which fields fit which kind of question."""
 
     approve: bool | None = None
     text: str | None = None
     resolve: Literal["retry", "fail", "result"] | None = None
     result: Any = None
+    arguments: dict[str, Any] | None = None
+    """In place of those that were put up for approval."""
+    tokens: int | None = None
+    cost: float | None = None
+    by: str | None = None
+    reason: str | None = None
+
+    @property
+    def substance(self) -> "Decision":
+        """What was decided, whoever did so and why."""
+        return structs.replace(self, by=None, reason=None)
 
 
-Result = ModelReply | ToolOutput | ToolList | Fetched | Decision
+class Exchange(Record, frozen=True):
+    question: Question
+    decision: Decision
+
+
+class Ruling(Kind, frozen=True, tag="hook"):
+    """What the hooks of one phase decided. A field that is None leaves its subject as it was."""
+
+    by: tuple[str, ...] = ()
+    """The hooks that decided or changed something."""
+    verdict: Literal["pass", "stop", "block", "retry", "deny", "ask", "supply"] = "pass"
+    reason: str = ""
+    timeout: float | None = None
+    """For `ask`."""
+    input: Any = None
+    prompt: Prompt | Literal["last"] | None = None
+    """`last` stands for the thread's last prompt, so that the log grows only with what is new."""
+    arguments: dict[str, Any] | None = None
+    text: str | None = None
+    """A reply's text, a tool's result, or the message of a run's error."""
+    is_error: bool = False
+    """Whether a tool's result in `text` is an error."""
+    output: Any = None
+    reminders: tuple[str, ...] = ()
+    metrics: dict[str, float] = {}
+    patch: Patch = ()
+
+
+Result = ModelReply | ToolOutput | Question | ToolList | Fetched | Decision | Ruling
 
 RESULT_OF: dict[type[Effect], type[Result]] = {
     CallModel: ModelReply,
+    Summarise: ModelReply,
+    Consult: Ruling,
     CallTool: ToolOutput,
     Reconcile: ToolOutput,
     ListTools: ToolList,

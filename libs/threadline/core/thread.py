@@ -1,29 +1,39 @@
 """A thread's state: the fold of its events."""
 
-from typing import Any, Literal
+from itertools import takewhile
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from threadline.core import events as ev
-from threadline.core.messages import NO_USAGE, Message, Prompt, Text, ToolCall, ToolResult, Usage
-from threadline.core.options import NO_OPTIONS, Options
+from threadline.core.messages import Message, Prompt, Text, ToolCall, ToolResult
+from threadline.core.options import NO_OPTIONS
+from threadline.core.patches import patched
+from threadline.core.run_state import STOP_ALARM, TIMEOUT_ALARM, Progress, RunState, Step
 from threadline.core.steps import (
     Ask,
     CallModel,
+    CallTool,
     Decision,
-    Effect,
+    Exchange,
+    Fetch,
+    Fetched,
     ListTools,
     ModelReply,
+    Reconcile,
     Result,
+    Ruling,
     ToolList,
     ToolOutput,
     ToolSpec,
     needs_ticket,
 )
-from threadline.core.values import Failure, Record, as_text, digest
+from threadline.core.values import Failure, Record, as_text, digest, encode
 
 REMEMBERED_REJECTIONS = 256
+REMEMBERED_CONFLICTS = 32
 CANCELLED = "cancelled"
+OVERFLOW = "context_overflow"
 
 
 class Address(Record, frozen=True):
@@ -35,61 +45,12 @@ class Address(Record, frozen=True):
         return digest((self.tenant, self.thread, run, step))
 
 
-class Step(Struct, omit_defaults=True):
-    id: str
-    effect: Effect | None
-    """None for a skipped step."""
-    state: Literal["running", "lost", "completed", "failed"]
-    since: float
-    """No executor had begun this attempt before this time."""
-    attempt: int = 1
-    result: Result | None = None
-    error: Failure | None = None
-    waiting_for: str | None = None
-    stalled_at: float | None = None
-    due: float | None = None
+class Measured(Record, frozen=True):
+    """The prompt and the messages from `since` up to `until` hold at most this many tokens, by a provider's count."""
 
-    @property
-    def is_open(self) -> bool:
-        return self.state in ("running", "lost")
-
-
-class RunState(Struct, omit_defaults=True):
-    id: str
-    fingerprint: str
-    input: Any
-    user: str | None
-    metadata: dict[str, Any]
-    options: Options = NO_OPTIONS
-    state: Literal["queued", "running", "completed", "failed", "cancelled"] = "queued"
-    output: Any = None
-    stop_reason: str | None = None
-    error: Failure | None = None
-    usage: Usage = NO_USAGE
-    first_message: int = 0
-    repairs: int = 0
-    turn: int = 0
-    """How many model calls have begun. Call n is step `n`, and the tool calls in its reply are `n.1`, `n.2`..."""
-    steps: dict[str, Step] = {}
-    """Those of the present turn. What earlier turns came to is in the conversation."""
-
-    @property
-    def has_ended(self) -> bool:
-        return self.state not in ("queued", "running")
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether it goes on, and waits for no step."""
-        return self.state == "running" and not any(step.is_open for step in self.steps.values())
-
-    @property
-    def asks(self) -> list[tuple[Step, Ask]]:
-        """The questions that a person has yet to answer."""
-        return [(step, step.effect) for step in self.steps.values() if isinstance(step.effect, Ask) and step.is_open]
-
-    @property
-    def is_parked(self) -> bool:
-        return any(ask.reason == "parked" for _, ask in self.asks)
+    since: int
+    until: int
+    tokens: int
 
 
 class Thread(Struct, omit_defaults=True):
@@ -98,9 +59,14 @@ class Thread(Struct, omit_defaults=True):
     """The id of the last event."""
     runs: dict[str, RunState] = {}
     queue: list[str] = []
-    """The runs that have not ended, in order. Only the first one moves."""
+    """The runs that have not ended or joined another, in order. Only the first one moves."""
     messages: list[Message] = []
+    state: dict[str, Any] = {}
+    """Replaced at each change, and never changed in place."""
     prompt: Prompt | None = None
+    summary: ev.HistoryCompacted | None = None
+    windows: dict[str, int] = {}
+    measured: Measured | None = None
     toolboxes: dict[str, tuple[ToolSpec, ...]] = {}
     asked: dict[str, tuple[str, Decision | None]] = {}
     """For every waiting id so far: its run, and the answer if there was one."""
@@ -113,136 +79,235 @@ class Thread(Struct, omit_defaults=True):
         return self.runs[self.queue[0]] if self.queue else None
 
     @property
-    def open_calls(self) -> list[ToolCall]:
-        """Those whose results have yet to join the conversation."""
-        return self.messages[-1].calls if self.messages else []
+    def started(self) -> list[RunState]:
+        """The current run, and those that it has overtaken."""
+        return list(takewhile(lambda run: run.state == "running", map(self.runs.__getitem__, self.queue)))
+
+    @property
+    def history(self) -> list[Message]:
+        """The conversation, without a reply whose calls are not all answered."""
+        unanswered = [run.progress.replied_at for run in self.started if run.progress.calls]
+        return [message for index, message in enumerate(self.messages) if index not in unanswered]
 
     def apply(self, event: ev.Event, at: float) -> None:
         self.position += 1
         if isinstance(event, ev.StepEvent):
             self._apply_to_step(self.runs[event.run], event, at)
-            return
+        elif isinstance(event, ev.RunQueued):
+            self.runs[event.run] = RunState(
+                event.run, event.fingerprint, event.input, event.user, event.metadata, event.options
+            )
+            self.queue.append(event.run)
+        elif isinstance(event, ev.CommandRejected):
+            self.rejections[event.sequence] = event.error
+            if len(self.rejections) > REMEMBERED_REJECTIONS:
+                del self.rejections[next(iter(self.rejections))]
+        else:
+            self._apply_to_run(self.runs[event.run], event, at)
+
+    def _apply_to_run(self, run: RunState, event: ev.RunEvent, at: float) -> None:
         match event:
-            case ev.RunQueued():
-                self.runs[event.run] = RunState(
-                    event.run, event.fingerprint, event.input, event.user, event.metadata, event.options
-                )
-                self.queue.append(event.run)
             case ev.RunStarted():
-                run = self.runs[event.run]
-                run.state, run.first_message = "running", len(self.messages)
-                if run.options.is_spoken:
-                    self.messages.append(Message("user", (Text(as_text(run.input)), *run.options.attachments)))
-            case ev.MessageAdded():
-                self.messages.append(event.message)
-                self.runs[event.run].repairs += event.reason == "repair"
-            case ev.HistorySet():
-                self.messages = list(event.messages)
+                self._start(run, event, at)
+            case ev.RunCompleted():
+                self._end(run, event.note)
+                run.state, run.output, run.stop_reason = "completed", event.output, event.stop_reason
             case ev.PromptSet():
                 self.prompt = event.prompt
-            case ev.RunCompleted():
-                run = self._end(event.run)
-                run.state, run.output, run.stop_reason = "completed", event.output, event.stop_reason
+                if known := self.measured:
+                    self.measured = structs.replace(known, tokens=known.tokens + len(encode(event.prompt)))
             case ev.RunFailed():
-                run = self._end(event.run, event.note)
+                if event.error.code == OVERFLOW:
+                    self.windows = {}  # Smaller requests did not help, so length was not the trouble.
+                self._end(run, event.note)
                 run.state, run.error = "failed", event.error
             case ev.RunCancelled():
-                self._end(event.run, event.note).state = "cancelled"
-            case ev.CommandRejected():
-                self.rejections[event.sequence] = event.error
-                if len(self.rejections) > REMEMBERED_REJECTIONS:
-                    del self.rejections[next(iter(self.rejections))]
+                self._end(run, event.note)
+                run.state = "cancelled"
+            case ev.RunJoined():
+                self.queue.remove(run.id)
+                self.runs[event.leader].progress.followers.append(run.id)
+                self.runs[event.leader].progress.reminders += run.progress.reminders
+                run.leader = event.leader
+            case ev.MessageAdded():
+                self._add(run.progress, event, run.turn)
+            case ev.HistorySet():
+                self.messages, self.summary, self.measured = list(event.messages), None, None
+            case ev.HistoryCompacted():
+                self.summary, self.measured = event, None
+            case ev.WindowSet():
+                self.windows[event.model] = event.tokens
+                run.progress.mended, run.progress.overflows = run.turn, run.progress.overflows + 1
+            case ev.StateChanged():
+                self.state = patched(self.state, event.patch)
+                run.progress.unmerged.pop(event.step or "", None)
+            case ev.StateConflicted():
+                run.conflicts = (*run.conflicts, event.conflict)[-REMEMBERED_CONFLICTS:]
 
-    def _end(self, id: str, note: str | None = None) -> RunState:
+    def _start(self, run: RunState, event: ev.RunStarted, at: float) -> None:
+        run.state, here = "running", len(self.messages)
+        run.progress = progress = Progress(at, {}, event.held, here, here, event.overtakes)
+        if event.stop_at is not None:
+            progress.alarms[STOP_ALARM] = event.stop_at
+        if run.options.timeout is not None:
+            progress.alarms[TIMEOUT_ALARM] = round(at + run.options.timeout, 3)
+        if event.overtakes:
+            progress.first_message = self.runs[self.queue[0]].progress.first_message
+            self.queue.remove(run.id)
+            self.queue.insert(0, run.id)
+        if run.options.is_spoken and not event.held:
+            self.messages.append(spoken(run, run.input))
+
+    def _add(self, progress: Progress, event: ev.MessageAdded, turn: int) -> None:
+        match event.reason:
+            case "input":
+                progress.is_held, progress.asked_at = False, len(self.messages)
+            case "repair":
+                progress.repairs, progress.mended = progress.repairs + 1, turn
+            case "reminder":
+                progress.reminders = []
+        self.messages.append(event.message)
+
+    def _end(self, run: RunState, note: str | None) -> None:
         if note is not None:
             self.messages.append(Message("assistant", (Text(note),)))
-        self.queue.remove(id)
-        run = self.runs[id]
-        run.input, run.options, run.steps = None, NO_OPTIONS, {}
-        return run
+        if run.leader is None:
+            self.queue.remove(run.id)
+        run.input, run.options, run.steps, run.progress = None, NO_OPTIONS, {}, _DONE
 
     def _apply_to_step(self, run: RunState, event: ev.StepEvent, at: float) -> None:
+        if isinstance(event, ev.StepStarted):
+            if isinstance(event.effect, CallModel):
+                run.turn, run.steps, run.progress.prompt = run.turn + 1, {}, self.prompt
+            elif isinstance(event.effect, Ask):
+                self.asked[event.effect.id] = (run.id, None)
+            run.steps[event.step] = Step(event.step, event.effect, "running", at)
+        elif isinstance(event, ev.StepSkipped):
+            run.steps[event.step] = Step(event.step, None, "failed", at, error=event.error)
+            self._observe(run)
+        elif isinstance(event, ev.StepSupplied):
+            run.steps[event.step] = Step(event.step, None, "completed", at, result=event.result)
+            self._observe(run)
+        elif isinstance(event, ev.StepReportedLate):
+            self.unheard.remove((run.id, event.step, event.attempt))
+        else:
+            self._change(run, run.steps[event.step], event, at)
+
+    def _change(self, run: RunState, step: Step, event: ev.StepEvent, at: float) -> None:
         match event:
-            case ev.StepStarted():
-                if isinstance(event.effect, CallModel):
-                    run.turn, run.steps = run.turn + 1, {}
-                elif isinstance(event.effect, Ask):
-                    self.asked[event.effect.id] = (run.id, None)
-                run.steps[event.step] = Step(event.step, event.effect, "running", at)
             case ev.StepCompleted():
-                self._complete(run, run.steps[event.step], event.result)
+                if step.state != "held":
+                    self._account(run, step, event.result)
+                self._complete(run, step, event.result)
             case ev.StepFailed():
-                step = run.steps[event.step]
                 if event.error.code == CANCELLED:
                     self._give_up(run, step)
-                step.state, step.error, step.waiting_for, step.due = "failed", event.error, None, None
+                step.state, step.error = "failed", event.error
+                step.result = step.waiting_for = step.due = None
                 self._observe(run)
-            case ev.StepSkipped():
-                run.steps[event.step] = Step(event.step, None, "failed", at, error=event.error)
-                self._observe(run)
+            case ev.StepHeld():
+                self._account(run, step, event.result)
+                step.state, step.result, step.error = "held", event.result, event.error
+                step.waiting_for = step.due = None
+            case ev.StepSuspended():
+                step.state, step.question, step.waiting_for, step.due = "suspended", event.question, None, None
             case ev.StepLost():
-                step = run.steps[event.step]
                 self._give_up(run, step)
                 step.state, step.error = "lost", Failure("lost", event.reason)
                 step.waiting_for = step.stalled_at = None
             case ev.StepRetried():
-                run.steps[event.step] = Step(event.step, run.steps[event.step].effect, "running", at, event.attempt)
+                exchanges = step.exchanges
+                if step.question is not None:
+                    told = run.steps[question_id(step)].result
+                    exchanges += (Exchange(step.question, told if isinstance(told, Decision) else Decision(False)),)
+                run.steps[step.id] = Step(step.id, step.effect, "running", at, event.attempt, exchanges=exchanges)
             case ev.StepStalled():
-                step = run.steps[event.step]
                 step.waiting_for, step.since, step.stalled_at = event.waiting_for, event.checked, step.stalled_at or at
             case ev.StepResumed():
-                step = run.steps[event.step]
                 step.waiting_for = step.stalled_at = None
-            case ev.StepReportedLate():
-                self.unheard.remove((run.id, event.step, event.attempt))
             case ev.TimerSet():
-                run.steps[event.step].due = event.due
+                step.due = event.due
             case ev.TimerFired():
-                run.steps[event.step].due = None
+                step.due = None
 
     def _give_up(self, run: RunState, step: Step) -> None:
         if step.state == "running" and needs_ticket(step.effect):
             self.unheard.append((run.id, step.id, step.attempt))
 
+    def _account(self, run: RunState, step: Step, result: Result | None) -> None:
+        """What a step has spent or changed counts, whatever hooks make of its result."""
+        if isinstance(result, ModelReply):
+            run.usage += result.usage
+        elif isinstance(result, ToolOutput | Ruling) and result.patch and not isinstance(step.effect, Reconcile):
+            run.progress.unmerged[step.id] = result.patch
+
     def _complete(self, run: RunState, step: Step, result: Result) -> None:
         step.state, step.result, step.error, step.waiting_for, step.due = "completed", result, None, None, None
         match step.effect, result:
-            case CallModel(), ModelReply():
-                self.messages.append(result.message)
-                run.usage += result.usage
+            case CallModel() as call, ModelReply():
+                self._hear(run.progress, call, result)
+            case CallTool(), _:
+                self._observe(run)
             case ListTools(toolbox=toolbox), ToolList(tools=tuple() as tools):
                 self.toolboxes[toolbox] = tools
-            case Ask(id=id), Decision():
-                self.asked[id] = (run.id, result)
-            case _:
-                self._observe(run)
+            case Fetch(what="recall"), Fetched(value=str(text)):
+                run.progress.recalled = text
+            case Ask() as ask, Decision():
+                self.asked[ask.id] = (run.id, result)
+                _heed(run.progress, ask, result)
+            case _, Ruling():
+                run.progress.reminders += result.reminders
+                if result.prompt == "last":
+                    step.result = structs.replace(result, prompt=self.prompt)
+
+    def _hear(self, progress: Progress, call: CallModel, reply: ModelReply) -> None:
+        progress.calls, progress.replied_at, progress.overflows = reply.message.calls, len(self.messages), 0
+        progress.said = reply.message.text or progress.said
+        self.messages.append(reply.message)
+        tokens = reply.usage.input_tokens + reply.usage.output_tokens
+        is_whole = call.clip is None and not progress.overtakes and reply.usage.input_tokens > 0
+        self.measured = Measured(call.since, len(self.messages), tokens) if is_whole else None
+        if reply.window is not None and progress.prompt is not None:
+            self.windows.setdefault(progress.prompt.model, reply.window)
 
     def _observe(self, run: RunState) -> None:
-        """Once every call in the model's last reply has ended, add the results to the conversation, in call order."""
-        results = []
-        for index, call in enumerate(self.open_calls, 1):
-            step = run.steps.get(f"{run.turn}.{index}")
-            if step is None or step.is_open:
+        """Once every call in the run's last reply has ended, put the results after that reply, in call order."""
+        progress, results = run.progress, []
+        for index, call in enumerate(progress.calls, 1):
+            if (result := result_of(call, run.steps.get(f"{run.turn}.{index}"))) is None:
                 return
-            if isinstance(step.result, ToolOutput):
-                results.append(ToolResult(call.id, call.name, step.result.parts))
-            elif step.error is not None:
-                results.append(ToolResult(call.id, call.name, (Text(step.error.message),), is_error=True))
+            results.append(result)
         if results:
-            self.messages.append(Message("tool", tuple(results)))
+            self.messages.insert(progress.replied_at + 1, Message("tool", tuple(results)))
+            progress.calls = []
 
 
-class Draft:
-    """The events of the next commit. Each is folded in at once, so a decision sees those before it.
+_DONE = Progress()
+"""Shared by all ended runs, and never changed."""
 
-    If the commit is then lost, the fold is wrong, and must be thrown away.
-    """
 
-    def __init__(self, thread: Thread, now: float) -> None:
-        self.thread = thread
-        self.now = now
-        self.events: list[ev.Event] = []
+def spoken(run: RunState, input: object) -> Message:
+    return Message("user", (Text(as_text(input)), *run.options.attachments))
 
-    def add(self, event: ev.Event) -> None:
-        self.thread.apply(event, self.now)
-        self.events.append(event)
+
+def question_id(step: Step) -> str:
+    return f"{step.id}/question/{step.attempt}"
+
+
+def result_of(call: ToolCall, step: Step | None) -> ToolResult | None:
+    if step is None or step.is_open:
+        return None
+    if isinstance(step.result, ToolOutput):
+        return ToolResult(call.id, call.name, step.result.parts)
+    return ToolResult(call.id, call.name, (Text(step.error.message if step.error else ""),), is_error=True)
+
+
+def _heed(progress: Progress, ask: Ask, decision: Decision) -> None:
+    if ask.reason == "budget":
+        more: dict[str, Any] = (
+            (ask.arguments or {}) if decision.approve else {"tokens": decision.tokens, "cost": decision.cost}
+        )
+        progress.more_tokens += more.get("tokens") or 0
+        progress.more_cost += more.get("cost") or 0
+    elif decision.arguments not in (None, ask.arguments):
+        progress.reminders.append(f"A person changed the arguments of {ask.tool} to {as_text(decision.arguments)}.")

@@ -9,8 +9,9 @@ from msgspec import structs
 
 from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
+from threadline.core.draft import Draft
 from threadline.core.events import FORMAT, Commit, Event
-from threadline.core.thread import Address, Draft, Thread
+from threadline.core.thread import Address, Thread
 from threadline.core.values import encode
 from threadline.errors import DamagedError, NewerFormatError
 from threadline.store.blobs import Blobs

@@ -29,6 +29,8 @@ def _code_version() -> bytes:
         "core/steps",
         "core/options",
         "core/events",
+        "core/patches",
+        "core/run_state",
         "core/thread",
         "store/folds",
     )

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
+from threadline.core.commands import check_seconds
 from threadline.core.steps import ToolSpec
 from threadline.core.values import check_name
 from threadline.errors import InvalidError, SetupError
@@ -20,6 +21,7 @@ DEFAULT_TIMEOUT = 60.0
 
 class ToolOptions(TypedDict, total=False):
     approval: bool
+    approval_timeout: float | None
     idempotent: bool
     timeout: float
     on_unknown: Literal["ask", "report"]
@@ -37,6 +39,7 @@ class Tool(Generic[P, R]):
         function: Callable[P, R],
         *,
         approval: bool = False,
+        approval_timeout: float | None = None,
         idempotent: bool = False,
         timeout: float = DEFAULT_TIMEOUT,
         on_unknown: Literal["ask", "report"] = "ask",
@@ -59,6 +62,8 @@ class Tool(Generic[P, R]):
         try:
             check_name("name", self.name)
             _check_options(approval, idempotent, timeout, on_unknown, reconcile, description)
+            if approval_timeout is not None:
+                check_seconds("approval_timeout", approval_timeout)
             self.signature = _with_validator(Signature.of_tool(function), validate)
             self.reconcile = None if reconcile is None else Signature.of_hook("reconcile", reconcile, self.signature)
             self.schema = Schema(self.signature.arguments, inspect.getdoc(underlying(function)) or "")
@@ -72,6 +77,7 @@ class Tool(Generic[P, R]):
             approval=approval,
             on_unknown=on_unknown,
             reconciles=reconcile is not None,
+            approval_timeout=approval_timeout,
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -90,6 +96,7 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOption
 
     Args:
         approval: A person must approve each call.
+        approval_timeout: Seconds after which an approval expires, and the call does not run. By default, the agent's.
         idempotent: Running it twice does no harm, so a call that was lost is made again.
         timeout: Seconds that one call may take. By default, 60.
         on_unknown: When nobody knows whether a call took effect, "ask" a person or "report" that to the model.

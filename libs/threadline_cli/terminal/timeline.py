@@ -61,9 +61,27 @@ def summary(event: ev.Event) -> str:
             return f"{event.message.role} ({event.reason}): {event.message.text}"
         case ev.HistorySet():
             return f"{len(event.messages)} messages"
+        case ev.RunJoined():
+            return f"{event.run} is answered by {event.leader}"
+        case ev.HistoryCompacted():
+            return f"a summary stands for messages {event.since + 1} to {event.until}"
+        case ev.WindowSet():
+            return f"requests to {event.model} are fitted to {event.tokens} tokens"
+        case ev.StateChanged():
+            return ", ".join(f"{each['op']} {each['path']} {as_json(each.get('value', ''))}" for each in event.patch)
+        case ev.StateConflicted(conflict=conflict):
+            wanted, found = as_json(conflict.wanted), as_json(conflict.found)
+            return f"{conflict.step} wanted {wanted} at {conflict.path}, and found {found}"
+        case ev.StepSuspended():
+            return event.question.text
         case ev.StepStarted():
             return _effect(event.effect)
-        case ev.StepCompleted(result=result) | ev.StepReportedLate(result=result) if result:
+        case (
+            ev.StepCompleted(result=result)
+            | ev.StepReportedLate(result=result)
+            | ev.StepHeld(result=result)
+            | ev.StepSupplied(result=result)
+        ) if result:
             return _result(result)
         case ev.StepSkipped():
             return f"{event.tool}: {event.error.message}"
@@ -83,6 +101,10 @@ def _effect(effect: steps.Effect) -> str:
     match effect:
         case steps.CallModel():
             return "ask the model"
+        case steps.Summarise():
+            return "summarise the conversation"
+        case steps.Consult():
+            return f"run the {effect.phase} hooks"
         case steps.CallTool():
             return f"call {call_text(effect.tool, effect.arguments)}"
         case steps.Reconcile():
@@ -111,7 +133,9 @@ def _result(result: steps.Result) -> str:
         case steps.ModelReply(message=message, usage=usage):
             said = f"wants {', '.join(call.name for call in message.calls)}" if message.calls else "answered"
             return f"{message.model or 'the model'} {said} ({_spent(usage)})"
-        case steps.ToolOutput():
+        case steps.Ruling():
+            return f"{', '.join(result.by)}: {result.verdict} {result.reason}" if result.by else "pass"
+        case steps.ToolOutput() | steps.Question():
             return result.text
         case steps.ToolList():
             return "unchanged" if result.tools is None else ", ".join(tool.name for tool in result.tools)

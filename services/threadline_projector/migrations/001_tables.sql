@@ -61,7 +61,7 @@ create table run_records (
     queued_at timestamptz,
     started_at timestamptz,
     ended_at timestamptz,
-    started_event bigint,
+    started_event bigint, -- Null if hooks held the input, which is then in history_edits.
     ended_event bigint,
     note text,
     primary key (thread, tenant, run)
@@ -116,6 +116,8 @@ create table waiting (
     tool text,
     arguments jsonb,
     since timestamptz not null,
+    schema jsonb,
+    expires timestamptz,
     primary key (thread, tenant, run, step)
 );
 create index waiting_by_age on waiting (tenant, since, id);
@@ -124,7 +126,7 @@ create view runs as
 select
     r.tenant, r.thread, r.run, r.agent,
     case
-        when r.state = 'running'
+        when r.state in ('queued', 'running')
             and exists (select from waiting w where (w.thread, w.tenant, w.run) = (r.thread, r.tenant, r.run))
         then 'waiting'
         else r.state

@@ -28,6 +28,8 @@ async def fetch(client: Client, request: Fetch) -> Fetched:
             return _as_json([*fixed, *templates])
         case "resource":
             return _as_json((await client.read_resource(request.name)).contents)
+        case "recall":
+            raise ValueError("An MCP server holds no memories to recall.")
 
 
 def _as_json(entries: Iterable[BaseModel]) -> Fetched:

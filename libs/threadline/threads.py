@@ -1,7 +1,7 @@
-"""Threads for sync tools.
+"""Threads for users' sync functions: tools and hooks.
 
 The standard pool will not do: it joins its threads at exit, and one that never returns keeps its place for ever. Here
-a thread gives up its place when its call is given up, and a tool that leaves too many behind is refused by name.
+a thread gives up its place when its call is given up, and a function that leaves too many behind is refused by name.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from threadline.errors import BusyError
 log = structlog.get_logger()
 
 MAX_THREADS = 64
-"""Sync calls that run at once. As many again of one tool may be stuck before that tool is refused."""
+"""Sync calls that run at once. As many again of one function may be stuck before it is refused."""
 
 _Ending = tuple[Any, BaseException | None]
 _Queue = SimpleQueue[tuple[Callable[[], Any], asyncio.Future[_Ending]] | None]
@@ -44,8 +44,8 @@ class Threads:
             raise BusyError(f"all {self._size} threads were busy for {patience:g} s. Try again later.") from None
         try:
             if (stuck := self._stuck[owner]) >= self._size:
-                log.error("refused a tool whose earlier calls are stuck", tool=repr(owner), stuck=stuck)
-                raise BusyError(f"{stuck} earlier calls of it are stuck. Mend it, and restart the tools service.")
+                log.error("refused a function whose earlier calls are stuck", function=repr(owner), stuck=stuck)
+                raise BusyError(f"{stuck} earlier calls of it are stuck. Mend it, and restart its service.")
             yield
         finally:
             self._places.release()
@@ -82,7 +82,7 @@ class Threads:
 
     def _start(self, loop: asyncio.AbstractEventLoop) -> _Queue:
         queue: _Queue = SimpleQueue()
-        threading.Thread(target=self._work, args=(loop, queue), name="tool", daemon=True).start()
+        threading.Thread(target=self._work, args=(loop, queue), name="user-code", daemon=True).start()
         return queue
 
     def _work(self, loop: asyncio.AbstractEventLoop, queue: _Queue) -> None:

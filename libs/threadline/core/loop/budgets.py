@@ -1,0 +1,63 @@
+"""What a model call may spend. The llm service knows the prices, so it holds each call to its allowance."""
+
+from typing import TypeVar
+
+from threadline.core import asking, endings, window
+from threadline.core.draft import Draft
+from threadline.core.messages import Message, Prompt
+from threadline.core.options import Budget
+from threadline.core.run_state import RunState
+from threadline.core.steps import Allowance, Decision
+from threadline.core.thread import Thread
+from threadline.core.values import Failure
+
+N = TypeVar("N", int, float)
+
+
+def in_force(run: RunState, agents: Budget | None) -> Budget | None:
+    own = run.options.budget
+    if own is None or agents is None:
+        return own or agents
+    return Budget(_lower(own.tokens, agents.tokens), _lower(own.cost, agents.cost), own.on_exhausted)
+
+
+def _lower(one: N | None, other: N | None) -> N | None:
+    return other if one is None else one if other is None else min(one, other)
+
+
+def allowance(run: RunState, budget: Budget, input_tokens: int) -> Allowance:
+    spent, progress = run.usage, run.progress
+    tokens = cost = None
+    if budget.tokens is not None:
+        tokens = budget.tokens + progress.more_tokens - spent.input_tokens - spent.output_tokens
+    if budget.cost is not None:
+        # Spending that has no price could be any amount.
+        cost = 0.0 if spent.cost is None else round(budget.cost + progress.more_cost - spent.cost, 12)
+    return Allowance(input_tokens, tokens, cost)
+
+
+def most_tokens(thread: Thread, since: int, prompt: Prompt, messages: list[Message]) -> int:
+    """A token for each byte, except where a provider has counted the start of the conversation."""
+    known = thread.measured
+    if known is None or known.since != since:
+        return window.request_size(prompt, messages)
+    start = window.first_unsummarised(thread, since)
+    return known.tokens + window.size(messages[known.until - start + (start > since) :])
+
+
+def is_topped_up(draft: Draft, run: RunState, budget: Budget | None, step: str, error: Failure) -> bool:
+    """After a call that did not fit: fail the run, or ask for more."""
+    question = run.steps.get(id := f"{step}/budget")
+    if question is None:
+        if budget is None:
+            return True
+        if budget.on_exhausted == "wait" and not run.progress.overtakes:
+            again = {"tokens": budget.tokens, "cost": budget.cost}
+            asking.ask(draft, run, id, "budget", error.message, of=step, arguments=again)
+            return False
+    elif question.is_open:
+        return False
+    elif isinstance(question.result, Decision) and question.result.approve is not False:
+        return True
+    endings.fail(draft, run, error)
+    return False

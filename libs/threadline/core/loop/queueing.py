@@ -1,0 +1,107 @@
+"""Which run of a thread moves, and what becomes of a message that finds the thread busy."""
+
+from typing import Literal
+
+from threadline.core import endings, recovery, state
+from threadline.core import events as ev
+from threadline.core.draft import Draft
+from threadline.core.loop import actions, calling, hooks, turns
+from threadline.core.loop.definition import Definition
+from threadline.core.options import Complete, Options, Policy
+from threadline.core.run_state import RunState
+from threadline.core.steps import Ask
+from threadline.core.values import Failure
+
+
+def advance(draft: Draft, agent: Definition, only: RunState | None = None) -> None:
+    """Add events until nothing more can be decided without news from outside, or until the run `only` has ended."""
+    thread = draft.thread
+    while (run := thread.current) is not None and not (only and only.has_ended):
+        if recovery.may_move(draft, run):
+            _move(draft, run, agent)
+        if thread.current is run and not (len(thread.queue) > 1 and _apply_policies(draft, run, agent)):
+            return
+
+
+def _move(draft: Draft, run: RunState, agent: Definition) -> None:
+    if run.state == "queued":
+        _start(draft, run, agent)
+    if agent.initial_state and not run.is_over:
+        state.assign(draft, run, {k: v for k, v in agent.initial_state.items() if k not in draft.thread.state})
+    state.merge(draft, run)
+    if run.is_over:
+        if not run.has_ended:
+            hooks.finish(draft, run)
+        return
+    recovery.recover(draft, run)
+    calling.drop_orphans(draft, run, agent)
+    action = run.options.action
+    if action is not None and not isinstance(action, Complete):
+        actions.perform(draft, run, agent, action)
+    elif turns.hear_input(draft, run) and not _join(draft, run) and turns.finish_turn(draft, run, agent):
+        if run.is_idle and (message := _next_steer(draft, run, agent)):
+            _start(draft, message, agent, "to_join")
+        else:
+            turns.begin_turn(draft, run, agent)
+
+
+def _start(
+    draft: Draft, run: RunState, agent: Definition, overtakes: Literal["to_join", "to_answer"] | None = None
+) -> None:
+    if run.options.state and (error := agent.check_state(agent.initial_state | draft.thread.state | run.options.state)):
+        endings.fail(draft, run, error)
+        return
+    is_held = "run_start" in draft.hooks and run.options.is_spoken
+    stop_at = None if agent.stop_after is None else round(draft.now + agent.stop_after, 3)
+    draft.add(ev.RunStarted(run.id, is_held, stop_at, overtakes))
+    state.assign(draft, run, run.options.state)
+
+
+def _join(draft: Draft, run: RunState) -> bool:
+    """Hand the message of a run that came to steer to the run behind it, unless that one has ended meanwhile."""
+    overtaken = draft.thread.started[1:] if run.progress.overtakes == "to_join" and run.turn == 0 else None
+    if not overtaken or overtaken[0].is_over:
+        return False
+    draft.add(ev.RunJoined(run.id, overtaken[0].id))
+    return True
+
+
+def _policy(run: RunState, agent: Definition) -> Policy:
+    return run.options.on_busy or (agent.on_busy if run.options.is_spoken else "queue")
+
+
+def _next_steer(draft: Draft, leader: RunState, agent: Definition) -> RunState | None:
+    """Only plain words from the same user can steer: anything else would run under another's options or identity."""
+    if len(draft.thread.queue) == 1 or leader.options.action is not None or leader.progress.overtakes == "to_answer":
+        return None
+    for run in map(draft.thread.runs.__getitem__, draft.thread.queue):
+        if run.state == "queued" and _policy(run, agent) == "steer" and run.user == leader.user and not run.asks:
+            options = run.options
+            if options == Options(options.attachments, on_busy=options.on_busy, state=options.state):
+                return run
+    return None
+
+
+def _apply_policies(draft: Draft, current: RunState, agent: Definition) -> bool:
+    """Says whether another run is now the current one."""
+    thread = draft.thread
+    waiting = [run for run in map(thread.runs.__getitem__, thread.queue[1:]) if run.state == "queued"]
+    for run in waiting:
+        policy = _policy(run, agent)
+        if policy == "reject":
+            advice = "Send the message again when it has ended."
+            endings.fail(draft, run, Failure("busy", f"The thread is busy with the run {current.id!r}. {advice}", True))
+        elif policy == "interrupt":
+            for id in reversed(thread.queue[: thread.queue.index(run.id)]):
+                if not thread.runs[id].is_over:
+                    endings.cancel(draft, thread.runs[id])
+    if thread.current is current and _waits_only_for_people(current) and (aside := _next_steer(draft, current, agent)):
+        _start(draft, aside, agent, "to_answer")
+        return True
+    return thread.current is not current
+
+
+def _waits_only_for_people(run: RunState) -> bool:
+    running = [step.effect for step in run.steps.values() if step.state == "running"]
+    is_quiet = bool(running) and all(isinstance(effect, Ask) for effect in running)
+    return is_quiet and run.state == "running" and not run.is_parked and not run.progress.is_held

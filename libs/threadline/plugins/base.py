@@ -1,0 +1,61 @@
+"""The class that plugins extend."""
+
+from collections.abc import Awaitable
+from typing import Any, TypeAlias, TypeVar
+
+from threadline.plugins.contexts import (
+    ModelRequest,
+    ModelResponse,
+    RunContext,
+    RunEnd,
+    ToolRequest,
+    ToolResponse,
+    TurnEnd,
+)
+from threadline.plugins.decisions import Block, Decision, Retry, Stop
+
+T = TypeVar("T")
+Answer: TypeAlias = T | Awaitable[T | None] | None
+
+
+class Plugin:
+    """Override the phases that you need, as plain or async methods. A phase that nobody overrides costs nothing.
+
+    Plugins run in the order listed. `Stop` and `Ask` leave the later ones their say, and other decisions are final.
+    One instance serves every run, on any worker, so what a plugin must remember belongs in `ctx.state`.
+    """
+
+    timeout: float = 30.0
+    """Seconds that one of its hooks may take."""
+
+    @property
+    def name(self) -> str:
+        """In events and errors."""
+        return type(self).__name__
+
+    def has(self, phase: str) -> bool:
+        return phase in vars(self) or getattr(type(self), phase) is not getattr(Plugin, phase)
+
+    def run_start(self, ctx: RunContext[Any]) -> Answer[Stop | Block]:
+        """Before the input joins the conversation. It may change `ctx.input`."""
+
+    def turn_start(self, ctx: RunContext[Any]) -> Answer[Stop | Block]:
+        """Before each model call is prepared."""
+
+    def before_model(self, ctx: ModelRequest[Any]) -> Answer[Stop | Block]:
+        """With the request that is about to be sent."""
+
+    def after_model(self, ctx: ModelResponse[Any]) -> Answer[Stop | Block | Retry]:
+        """Before anyone else sees the reply. An agent with such a hook does not stream tokens."""
+
+    def before_tool(self, ctx: ToolRequest[Any]) -> Answer[Decision]:
+        """Before a call is approved or run, and again if a person edits its arguments."""
+
+    def after_tool(self, ctx: ToolResponse[Any]) -> Answer[Stop | Block]:
+        """Before anyone else sees the outcome of a tool that ran."""
+
+    def turn_end(self, ctx: TurnEnd[Any]) -> Answer[Stop | Block]:
+        """Once the reply's calls all have their results."""
+
+    def run_end(self, ctx: RunEnd[Any]) -> Answer[Block]:
+        """Before the run's end is recorded, whether it completed, failed or was cancelled."""

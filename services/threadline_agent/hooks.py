@@ -1,0 +1,139 @@
+"""Runs an agent's hooks for one phase, and makes a ruling of what they did. A fault fails only the run at hand."""
+
+import asyncio
+import copy
+import os
+from collections.abc import Coroutine, Sequence
+from typing import Any, get_args
+
+import msgspec
+import pydantic_core
+import structlog
+
+from threadline.config.redaction import redact, secrets_in
+from threadline.core.commands import check_seconds
+from threadline.core.loop.definition import Definition
+from threadline.core.run_state import RunState, Step
+from threadline.core.steps import Consult, Hook, Ruling
+from threadline.core.thread import Thread
+from threadline.core.values import MAX_VALUE_BYTES, Failure, as_text, check_depth, encode
+from threadline.errors import InvalidError
+from threadline.plugins import Ask, Plugin, RunContext, Stop, Supply
+from threadline.plugins.calling import THREADS, call
+from threadline.plugins.decisions import Decision
+from threadline.state import StateType
+from threadline.store import Store
+from threadline.threads import Threads
+from threadline_agent.phases import Changes, Scene, scene
+
+log = structlog.get_logger()
+
+_rulings = msgspec.json.Decoder(Ruling)
+
+
+class Hooks:
+    def __init__(self, plugins: Sequence[Plugin], state: StateType, store: Store, threads: Threads) -> None:
+        self._plugins = {phase: [each for each in plugins if each.has(phase)] for phase in get_args(Hook)}
+        self._state = state
+        self._store = store
+        self._threads = threads
+        self.phases: frozenset[Hook] = frozenset(phase for phase, found in self._plugins.items() if found)
+
+    def consult(
+        self, agent: Definition, thread: Thread, run: RunState, step: Step
+    ) -> Coroutine[Any, Any, Ruling | Failure]:
+        assert isinstance(step.effect, Consult)
+        shown = scene(thread, run, agent, step.effect, step.since)
+        input, metadata = copy.deepcopy((run.input, run.metadata))
+        common = {
+            "tenant": thread.address.tenant,
+            "thread": thread.address.thread,
+            "run": run.id,
+            "agent": agent.name,
+            "input": input,
+            "user": run.user,
+            "metadata": metadata,
+            "state": None,
+            "idempotency_key": thread.address.key(run.id, step.id),
+            "turn": run.turn,
+            "usage": run.usage,
+            "elapsed": step.since - run.progress.started_at,
+            "messages": tuple(thread.messages[run.progress.asked_at :]),
+        }
+        return self._rule(step.effect.phase, shown, shown.kind(**common | shown.fields), thread.state)
+
+    async def _rule(self, phase: Hook, shown: Scene, ctx: RunContext[Any], stored: dict[str, Any]) -> Ruling | Failure:
+        THREADS.set(self._threads)
+        try:
+            ctx.state = self._state.load(stored)
+        except Exception as error:
+            return Failure("invalid_state", _describe(error))
+        ruling, verdict, by = Ruling(), Changes(), []
+        for plugin in self._plugins[phase]:
+            try:
+                decision = await _within(plugin.timeout, call(getattr(plugin, phase), ctx))
+                if decision is not None and not isinstance(decision, shown.decisions):
+                    allowed = ", ".join(kind.__name__ for kind in shown.decisions)
+                    raise InvalidError(f"It returned {type(decision).__name__}. It may return None or: {allowed}.")
+                if decision is not None and not (isinstance(decision, Stop | Ask) and verdict.get("verdict") == "stop"):
+                    verdict = _verdict(decision)
+                changes = {"reminders": ctx.reminders, "metrics": ctx.metrics} | shown.changes(ctx) | verdict
+                before, ruling = ruling, _checked(changes | {"patch": self._state.changes(stored, ctx.state)})
+            except Exception as error:
+                log.warning("a hook failed", hook=f"{plugin.name}.{phase}", error=type(error).__name__, run=ctx.run)
+                return Failure("hook_failed", f"The hook {plugin.name}.{phase} failed. {_describe(error)}")
+            if ruling != before:
+                by.append(plugin.name)
+            if not isinstance(decision, Stop | Ask | None):
+                break
+        return msgspec.structs.replace(ruling, by=tuple(by))
+
+
+async def _within(seconds: float, work: Coroutine[Any, Any, Any]) -> Any:
+    """Keeps to the time whatever the work does about being cancelled, and lets no `SystemExit` stop the event loop."""
+
+    async def guarded() -> tuple[Any, BaseException | None]:
+        try:
+            return await work, None
+        except BaseException as error:
+            return None, error
+
+    task = asyncio.create_task(guarded())
+    try:
+        await asyncio.wait((task,), timeout=seconds)
+    finally:
+        is_late = task.cancel()
+    if is_late:
+        raise InvalidError(f"It did not finish within its timeout of {seconds:g} s.")
+    value, error = task.result()
+    if error is not None:
+        raise InvalidError(f"It raised {type(error).__name__}: {error}".removesuffix(": "))
+    return value
+
+
+def _verdict(decision: Decision) -> Changes:
+    if isinstance(decision, Supply):
+        return {"verdict": "supply", "text": as_text(_plain(decision.result))}
+    verdict: Changes = {"verdict": type(decision).__name__.lower(), "reason": decision.reason}
+    if isinstance(decision, Ask) and decision.timeout is not None:
+        check_seconds("The timeout of Ask", decision.timeout)
+        return verdict | {"timeout": decision.timeout}
+    return verdict | {"output": decision.output} if isinstance(decision, Stop) else verdict
+
+
+def _plain(value: object) -> Any:
+    return pydantic_core.to_jsonable_python(value, fallback=msgspec.to_builtins)
+
+
+def _checked(changes: Changes) -> Ruling:
+    """As it will come back from the log."""
+    fields = {name: _plain(value) for name, value in changes.items() if value is not None}
+    check_depth("change", fields)
+    if len(data := encode({"kind": "hook"} | fields)) > MAX_VALUE_BYTES:
+        raise InvalidError(f"What it changed is {len(data)} bytes, and the limit is {MAX_VALUE_BYTES}.")
+    return _rulings.decode(data)
+
+
+def _describe(error: Exception) -> str:
+    text = str(error) if isinstance(error, InvalidError) else f"{type(error).__name__}: {error}"
+    return redact(text.encode(errors="replace").decode(), secrets_in(os.environ))[:2000]
