@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from structlog.testing import capture_logs
 
 from tests.chaos.limits import full_stream
 from tests.support.waiting import until
@@ -55,3 +56,16 @@ async def test_a_stream_has_no_room_before_it_refuses_a_message(store, namespace
             stored = await bus.append(subject, bytes(size))
         assert stored >= 7
     assert await bus.has_room(stream)
+
+
+async def test_a_connection_outlives_an_error_that_its_library_does_not_know(store, namespace):
+    bus, subject = store.bus, f"{namespace}.echo"
+
+    async def echo(packet):
+        await bus.publish(packet.reply, packet.data)
+
+    await bus.subscribe(subject, echo)
+    with capture_logs() as logs:
+        await bus.publish("x" * 100_000, b"")
+        assert await until(lambda: bus.request(subject, b"Still here.", 0.2), timeout=10) == b"Still here."
+    assert "maximum control line" in str(logs)

@@ -16,6 +16,7 @@ import structlog
 from nats.aio.client import DEFAULT_FLUSH_TIMEOUT, Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
+from nats.protocol.parser import PERMISSIONS_ERR
 
 from threadline.bus.base import API_TIMEOUT, Handler, Packet
 from threadline.bus.parcels import PARCEL_HEADER, Parcels
@@ -126,6 +127,13 @@ class Connection(Client):
         # that trusted it would stop listening before the server had stopped sending.
         self.write_everything()
         await super().flush(timeout)
+
+    async def _process_err(self, err_msg: str) -> None:
+        # On an error that it does not know nats-py closes for good, which would leave a service alive but deaf.
+        error = nats.errors.Error("nats: " + err_msg.strip("'"))
+        await self._error_cb(error)
+        if PERMISSIONS_ERR not in err_msg:
+            await self._process_op_err(error)
 
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         handler = self._handlers.get(sid)
