@@ -7,15 +7,13 @@ from dataclasses import dataclass, field
 import httpx
 
 from threadline.config import CONFIG_FILE, PROVIDERS, Config, ProviderConfig
+from threadline.config.redaction import MIN_HIDDEN_CHARACTERS, redact
 from threadline.errors import SetupError
 from threadline_llm.presets import PRESETS, Preset, make_format
-from threadline_llm.redaction import Redactor
 from threadline_llm.wire import Format
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _SECRET_NAME = re.compile("auth|key|token|secret|cookie|pass|sig|code", re.IGNORECASE)
-_LONGEST_PLAIN_VALUE = 15
-"""A longer value of a header or a query is taken for a secret, whatever its name."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +24,15 @@ class Access:
     section: ProviderConfig = field(repr=False)
     url: httpx.URL = field(repr=False)
     headers: httpx.Headers = field(repr=False)
-    redact: Redactor = field(repr=False)
+    secrets: frozenset[str] = field(repr=False)
 
     @property
     def address(self) -> str:
         """Its host and port, which are safe to show."""
         return self.url.netloc.decode()
+
+    def redact(self, text: str) -> str:
+        return redact(text, self.secrets)
 
 
 def place_of(name: str) -> str:
@@ -66,11 +67,12 @@ def access_to(config: Config, name: str) -> Access:
         headers["Authorization"] = f"Basic {login}"
     headers.update(extra)
     for label, value in [*extra.items(), *url.params.multi_items()]:
-        if _SECRET_NAME.search(label) or len(value) > _LONGEST_PLAIN_VALUE:
-            secrets += [value, value.rpartition(" ")[2]]
+        # Any of them may have come from .env, whatever its name. The last word is what follows a scheme.
+        parts = (value, value.rpartition(" ")[2])
+        secrets += [part for part in parts if len(part) >= MIN_HIDDEN_CHARACTERS or _SECRET_NAME.search(label)]
 
     url = wire.url(url.copy_with(userinfo=b"", fragment=None))
-    return Access(name, key_source, wire, section, url, headers, Redactor(secrets))
+    return Access(name, key_source, wire, section, url, headers, frozenset(secrets))
 
 
 def _variable(config: Config, name: str | None) -> str:

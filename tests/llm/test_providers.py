@@ -85,6 +85,15 @@ async def test_credentials_in_headers_and_in_the_address_are_hidden_too(start, p
     assert provider.headers[0]["Authorization"] == f"Basic {login}"
 
 
+async def test_a_short_value_of_any_header_is_hidden(start, provider, tmp_path):
+    (tmp_path / ".env").write_text("TEST_TEAM=x7Qp")
+    headers = {"X-Team": "${TEST_TEAM}", "X-Who": "Team blue9", "X-Version": "2"}
+    config = {"generic": {"base_url": provider.base_url, "default_headers": headers}}
+    owner = await start(Error(403, "Saw x7Qp, %20x7Qp and blue9 in version 2"), config=config)
+
+    assert "Saw [hidden], %20[hidden] and [hidden] in version 2." in (await owner.ask()).message
+
+
 async def test_a_key_reaches_no_traceback(start, monkeypatch):
     async def fail(*args):
         raise ValueError(f"Bad header {KEY}")

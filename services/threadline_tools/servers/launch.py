@@ -11,12 +11,9 @@ from mcp_types import Root
 from pydantic import FileUrl, ValidationError
 
 from threadline.config import ServerConfig
-from threadline.config.redaction import secrets_in
+from threadline.config.redaction import MIN_HIDDEN_CHARACTERS, secrets_in
 from threadline.errors import SetupError
 from threadline_tools.servers.web import credentials_of
-
-MIN_HIDDEN_CHARACTERS = 4
-"""A shorter value, such as the 1 of DEBUG=1, would match all over a message."""
 
 _TETHER = Path(__file__).with_name("tether.py")
 
