@@ -6,15 +6,20 @@ one does only what a model call needs: a body that is known whole, and no proxy,
 
 import asyncio
 import re
+import socket
 from collections.abc import AsyncIterator
 from functools import cache
 from ssl import SSLContext
 from typing import cast
 
+import aiohappyeyeballs
 import httptools
 import httpx
 
 IDLE_SECONDS = 60.0
+HEAD_START_SECONDS = 0.25
+"""How long one of a host's addresses has before the next is tried beside it, as RFC 8305 advises."""
+
 MAX_HEAD_BYTES = 256 * 1024
 MAX_UNREAD_BYTES = 1024 * 1024
 """Reading stops while this much waits for the caller."""
@@ -36,7 +41,7 @@ class DirectTransport(httpx.AsyncBaseTransport):
         self._port = url.port or (443 if self._is_secure else 80)
         self._authority = url.netloc
         self._connect_seconds = connect_seconds
-        self._idle: dict[_Connection, None] = {}
+        self._idle = _Idle()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         lines = [b"%b %b HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
@@ -46,42 +51,71 @@ class DirectTransport(httpx.AsyncBaseTransport):
         if "host" not in request.headers:
             lines.append(b"Host: " + self._authority)
         lines += [b"Content-Length: %d\r\n" % len(request.content), request.content]
-        connection = self._reuse() or await self._connect()
+        connection = self._idle.take() or await self._connect()
         try:
             return await connection.exchange(b"\r\n".join(lines))
         except BaseException:
             connection.close()
             raise
 
-    def _reuse(self) -> "_Connection | None":
-        """The one that was used last, so that the others grow old and go."""
-        stale = asyncio.get_running_loop().time() - IDLE_SECONDS
-        while self._idle and (oldest := next(iter(self._idle))).idle_since < stale:
-            oldest.close()
-        return self._idle.popitem()[0] if self._idle else None
-
     async def _connect(self) -> "_Connection":
         tls = _tls() if self._is_secure else None
         try:
             async with asyncio.timeout(self._connect_seconds):
                 loop = asyncio.get_running_loop()
+                # uvloop's own `create_connection` waits for each address in turn.
+                addresses = await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
+                winner = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=HEAD_START_SECONDS)
                 _, connection = await loop.create_connection(
-                    lambda: _Connection(self._idle), self._host, self._port, ssl=tls
+                    lambda: _Connection(self._idle), sock=winner, ssl=tls, server_hostname=self._host if tls else None
                 )
         except OSError as error:
             raise httpx.ConnectError(str(error) or "The connection timed out") from error
         return connection
 
     async def aclose(self) -> None:
-        for connection in list(self._idle):
+        self._idle.close()
+
+
+class _Idle:
+    """The connections that wait for a call, oldest first. One timer serves them all, so a call sets none."""
+
+    def __init__(self) -> None:
+        self._expiries: dict[_Connection, float] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    def take(self) -> "_Connection | None":
+        """The one that was used last, so that the others grow old and go."""
+        return self._expiries.popitem()[0] if self._expiries else None
+
+    def add(self, connection: "_Connection") -> None:
+        self._expiries[connection] = asyncio.get_running_loop().time() + IDLE_SECONDS
+        if self._timer is None:
+            self._expire()
+
+    def discard(self, connection: "_Connection") -> None:
+        self._expiries.pop(connection, None)
+
+    def close(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        for connection in list(self._expiries):
+            connection.close()
+
+    def _expire(self) -> None:
+        loop, self._timer = asyncio.get_running_loop(), None
+        for connection, expiry in list(self._expiries.items()):
+            if expiry > loop.time():
+                self._timer = loop.call_at(expiry, self._expire)
+                return
             connection.close()
 
 
 class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
     """It is also the body of its present response."""
 
-    def __init__(self, idle: "dict[_Connection, None]") -> None:
-        self.idle_since = 0.0
+    def __init__(self, idle: _Idle) -> None:
         self._idle = idle
         self._parser = httptools.HttpResponseParser(self)
         self._reader: asyncio.Future[None] | None = None
@@ -112,13 +146,12 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
     async def aclose(self) -> None:
         """Leaving a response before its end closes the connection, which tells the provider to stop."""
         if self._is_reusable and self._error is None and not self._is_paused:
-            self.idle_since = asyncio.get_running_loop().time()
-            self._idle[self] = None
+            self._idle.add(self)
         else:
             self.close()
 
     def close(self) -> None:
-        self._idle.pop(self, None)
+        self._idle.discard(self)
         self._socket.abort()
 
     async def _more(self) -> None:

@@ -1,11 +1,13 @@
 """The direct transport, against a server that says exactly these bytes."""
 
 import asyncio
+import socket
 import ssl
 import subprocess
 
 import httpx
 import pytest
+import uvloop
 
 from tests.support.waiting import until
 from threadline_llm import transport
@@ -100,10 +102,42 @@ async def test_leaving_a_response_early_hangs_up(server):
     await until(lambda: server.hangups)
 
 
-async def test_an_old_connection_is_not_reused(server, monkeypatch):
-    monkeypatch.setattr(transport, "IDLE_SECONDS", -1)
+async def test_an_idle_connection_is_closed_though_no_call_follows(server, monkeypatch):
+    monkeypatch.setattr(transport, "IDLE_SECONDS", 0.05)
     await server.start(HELLO)
-    assert [await server.read(), await server.read(), server.connections] == [b"hello", b"hello", 2]
+    await server.read()
+    await until(lambda: server.hangups == 1, timeout=5)
+    await asyncio.gather(server.read(), server.read())
+    await until(lambda: server.hangups == 3, timeout=5)
+
+
+@pytest.mark.parametrize("kind", [asyncio.SelectorEventLoop, uvloop.Loop])
+def test_a_host_whose_first_address_is_dead_is_reached_at_its_second(kind):
+    addresses = []
+
+    class Loop(kind):
+        async def getaddrinfo(self, host, *args, **options):
+            if host != "localhost":
+                return await super().getaddrinfo(host, *args, **options)
+            return [(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", each) for each in addresses]
+
+    async def call(dead):
+        await (server := Server()).start(HELLO)
+        addresses.extend([dead, ("127.0.0.1", server.url.port)])
+        server.transport = DirectTransport(server.url.copy_with(host="localhost", port=dead[1]), 3)
+        try:
+            return await server.read()
+        finally:
+            await server.transport.aclose()
+            server.listener.close()
+
+    # A listener whose backlog is full neither accepts a connection nor refuses it.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
+        socket.create_connection(full.getsockname()),
+        asyncio.Runner(loop_factory=Loop) as runner,
+    ):
+        assert runner.run(call(full.getsockname())) == b"hello"
 
 
 async def test_a_header_cannot_smuggle_another(server):
