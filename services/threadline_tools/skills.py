@@ -1,7 +1,6 @@
 """Skills: folders of instructions that a model knows by name, and reads only when it needs them."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -10,6 +9,7 @@ from typing import Any
 
 from threadline.config.document import Document
 from threadline.config.files import decode, mistake, read_bytes, suggest
+from threadline.config.front_matter import split_front_matter
 from threadline.errors import SetupError
 from threadline.tools import Tool, tool
 
@@ -25,7 +25,6 @@ MAX_DESCRIPTION_CHARACTERS = 1024
 MAX_FILE_BYTES = 256 * 1024
 MAX_FILES_LISTED = 200
 
-_FRONT_MATTER = re.compile(r"(\s*)---[ \t]*(\n(?:.*?\n)??)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _NOT_BUNDLED = ("node_modules", "__pycache__")
 
 
@@ -55,7 +54,7 @@ class Skill:
 
 def skill_tools(folders: Iterable[str | Path], base: Path) -> dict[str, Tool[..., Any]]:
     """The tools that serve every skill in `folders`, which are relative to `base`."""
-    skills = discover(base / Path(folder).expanduser() for folder in folders)
+    skills = skills_in(folders, base)
     menu = "\n".join(f"- {skill.name}: {skill.description}" for skill in skills.values())
     purpose = "Load a skill's instructions. When a task matches a skill, load it first and follow it."
 
@@ -80,6 +79,10 @@ def skill_tools(folders: Iterable[str | Path], base: Path) -> dict[str, Tool[...
         return _bundled_text(file, path)
 
     return {each.name: each for each in (load_skill, read_skill_file)} if skills else {}
+
+
+def skills_in(folders: Iterable[str | Path], base: Path) -> dict[str, Skill]:
+    return discover(base / Path(folder).expanduser() for folder in folders)
 
 
 def discover(folders: Iterable[Path]) -> dict[str, Skill]:
@@ -117,12 +120,12 @@ def _read_skill(file: Path) -> Skill:
         raise mistake(file, None, "It must be a file within the skill's folder. To share a skill, link the folder.")
     if file.stat().st_size > MAX_FILE_BYTES:
         raise mistake(file, None, f"It is over the limit of {MAX_FILE_BYTES} bytes. Move detail to files beside it.")
-    text = decode(file, read_bytes(file) or b"")
-    if not (found := _FRONT_MATTER.match(text)):
+    front = split_front_matter(decode(file, read_bytes(file) or b""))
+    if front is None or front.body is None:
         raise mistake(file, 1, "A skill begins with its `name` and `description`, between two lines of ---.")
-    header = Document(file, found[1] + found[2])  # With the lines above it, so that its own keep their numbers.
+    header = Document(file, front.header)
     name = _field(header, "name", MAX_NAME_CHARACTERS, default=folder.name)
-    return Skill(name, _field(header, "description", MAX_DESCRIPTION_CHARACTERS), text[found.end() :].strip(), folder)
+    return Skill(name, _field(header, "description", MAX_DESCRIPTION_CHARACTERS), front.body.strip(), folder)
 
 
 def _field(header: Document, key: str, limit: int, default: str = "") -> str:

@@ -140,3 +140,9 @@ def test_its_own_examples_load(tmp_path, monkeypatch):
         agents = load_project(folder).agents
         assert set(agents) == plain
         assert all(agent.instruction for agent in agents.values())
+
+
+def test_an_empty_card_makes_a_warning_and_no_agent(write):
+    config = load_config(write({"agent-cards/a.yaml": ""}))
+    assert config.agent_names == []
+    assert "a.yaml: It is empty" in config.warnings[0]

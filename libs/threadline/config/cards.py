@@ -6,10 +6,9 @@ from pathlib import Path
 from threadline.config.document import Document
 from threadline.config.fast_agent import translate_card
 from threadline.config.files import decode, mistake, read_bytes, suggest
+from threadline.config.front_matter import split_front_matter
 from threadline.config.sources import AGENT_TYPES, MARKDOWN, MAX_CARDS, WORKFLOW_TYPES, card_files
 
-_OPENING = re.compile(r"\s*^---[ \t]*$", re.MULTILINE)
-_CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
 _HISTORY = re.compile(r"^\s*---(?:USER|ASSISTANT|RESOURCE)\s*$", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\{\{(?P<name>\w{1,30})(?::[^{}\n]{0,500})?\}\}")
 
@@ -23,6 +22,8 @@ def add_cards(config: Document, folder: Path) -> None:
         card = _read(file)
         if card is None:
             config.warn((file, None), "It does not begin with `---` and front matter, so it is not read as an agent.")
+        elif not card.data and file.suffix.lower() not in MARKDOWN:
+            config.warn((file, None), "It is empty, so it is not read as an agent.")
         elif (kind := _type_of(card)) in WORKFLOW_TYPES:
             skipped = f"Cards of type {kind!r} are not supported, so this one is skipped. Only `type: agent` is."
             config.warn(card.origin(("type",)), skipped)
@@ -34,22 +35,19 @@ def _read(file: Path) -> Document | None:
     text = decode(file, read_bytes(file) or b"")
     if file.suffix.lower() not in MARKDOWN:
         return Document(file, text)
-    opening = _OPENING.match(text)
-    if opening is None:
+    if (front := split_front_matter(text)) is None:
         return None
-    closing = _CLOSING.search(text, opening.end())
-    if closing is None:
-        line = text.count("\n", 0, opening.end()) + 1
-        raise mistake(file, line, "The front matter that begins here never ends. Put a line of `---` after it.")
-    card = Document(file, text[: closing.start()])
-    if history := _HISTORY.search(text, closing.end()):
-        line = text.count("\n", 0, history.end()) + 1
+    if front.body is None:
+        raise mistake(file, front.line, "The front matter that begins here never ends. Put a line of `---` after it.")
+    card = Document(file, front.header)
+    if history := _HISTORY.search(front.body):
+        line = front.body_line + front.body.count("\n", 0, history.end())
         raise mistake(file, line, "A card cannot hold a conversation. Keep only the instruction.")
-    if body := text[closing.end() :].strip().removeprefix("---SYSTEM").strip():
+    if body := front.body.strip().removeprefix("---SYSTEM").strip():
         if card.get(("instruction",)):
             raise card.mistake(("instruction",), "The text below the front matter is the instruction too. Keep one.")
         # The body is prose, in which `${` is not a variable.
-        card.put(("instruction",), body.replace("${", "$${"), (file, text.count("\n", 0, closing.end()) + 1))
+        card.put(("instruction",), body.replace("${", "$${"), (file, front.body_line))
     return card
 
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from threadline.config.files import beginning, mistake
+from threadline.config.front_matter import split_front_matter
 
 CONFIG_FILE = "threadline.yaml"
 SECRETS_FILE = "threadline.secrets.yaml"
@@ -20,7 +21,6 @@ WORKFLOW_TYPES = (
 )
 
 _CARD_TYPE = re.compile(rf"""^["']?type["']? *:\s*["']?(?:{"|".join(AGENT_TYPES + WORKFLOW_TYPES)})\b""", re.I | re.M)
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)(?:\n---|\Z)", re.DOTALL)
 
 
 def config_files(folder: Path) -> list[Path]:
@@ -65,5 +65,5 @@ def _documents(folder: Path) -> list[Path]:
 def _says_it_is_a_card(file: Path) -> bool:
     text = beginning(file)
     if file.suffix.lower() in MARKDOWN:
-        text = found[1] if (found := _FRONT_MATTER.match(text)) else ""
+        text = front.header if (front := split_front_matter(text)) else ""
     return _CARD_TYPE.search(text) is not None
