@@ -1,3 +1,4 @@
+import re
 import sys
 
 from tests.cli.command import threadline
@@ -13,7 +14,7 @@ def test_check_tries_each_model_in_use_once_and_each_server(tmp_path):
 logger: {{level: error}}
 providers:
   lab: {{base_url: "{provider.base_url}", api_key: "${{LAB_KEY}}"}}
-  idle: {{base_url: "{provider.base_url}", api_key: "${{TEST_UNSET}}"}}
+  idle: {{base_url: "{provider.base_url}", api_key: "${{LAB_KEY}}"}}
 aliases: {{quick: lab.small}}
 mcp: {{servers: {{time: {{command: mcp-server-time, approval: [convert_*, set_*]}}}}}}
 agents: {{a: {{model: quick, servers: time}}, b: {{model: [lab/small, passthrough]}}}}
@@ -48,9 +49,38 @@ agents: {{a: {{model: generic.m, skills: nowhere}}}}
 """)
         result = threadline(tmp_path, "check")
     assert result.returncode == 1
-    for words in ("failed   model generic.m", "Cannot sign in with", "TEST_UNSET", "folder nowhere", "4 problems."):
+    for words in (
+        "failed   model generic.m",
+        "Cannot sign in with",
+        "TEST_UNSET",
+        "nowhere: There",
+        "4 problems.",
+    ):
         assert words in result.stdout
     assert SECRET not in result.stdout + result.stderr
+
+
+def test_check_reads_skills_toolbox_names_and_unused_providers(tmp_path):
+    for name, header in {"good": "description: Greets.", "bad": "name: bad"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "SKILL.md").write_text(f"---\n{header}\n---\nWave.")
+    (tmp_path / "app.py").write_text("from threadline import App, Toolbox\napp = App(Toolbox('billing', []))")
+    (tmp_path / "threadline.yaml").write_text("""
+default_model: passthrough
+providers: {idle: {base_url: "http://127.0.0.1:1/v1", api_key: "${TEST_UNSET}"}}
+agents: {a: {skills: good, toolboxes: [billing, biling]}, b: {skills: bad, toolboxes: remote}}
+""")
+    result = threadline(tmp_path, "check")
+    assert result.returncode == 1
+    for pattern in (
+        "ok +agent a: 1 skill",
+        "failed +agent b: .*SKILL.md, line 1: The skill has no description",
+        "warning +agent a: .*'biling'.*Did you mean 'billing'",
+        "warning +agent b: .*'remote'.*another deployment",
+        "warning +provider idle: .*TEST_UNSET",
+        "1 problem, 3 warnings",
+    ):
+        assert re.search(pattern, result.stdout), result.stdout
 
 
 def test_check_stops_at_a_mistake_in_a_file(tmp_path):

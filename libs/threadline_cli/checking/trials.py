@@ -5,12 +5,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
 
+from threadline.agents import Agent
 from threadline.config import PASSTHROUGH, Config
+from threadline.config.files import suggest
 from threadline.core.values import Failure
 from threadline.errors import SetupError
 from threadline.project import Project
 from threadline_cli.checking.findings import Finding, count
+from threadline_llm.access import access_to
 from threadline_llm.trial import try_provider
+from threadline_tools.skills import skills_in
 from threadline_tools.trial import try_server
 
 MAX_AT_ONCE = 4
@@ -24,14 +28,15 @@ async def check_project(project: Project) -> AsyncIterator[Finding]:
     yield Finding("ok", "files", f"{count(len(project.agents), 'agent')}, {count(len(config.server_names), 'server')}")
     for warning in config.warnings:
         yield Finding("warning", warning)
-    for finding in _missing_skills(project):
-        yield finding
+    for agent in project.agents.values():
+        for finding in (*_skills(agent, config), *_toolboxes(agent, project)):
+            yield finding
     models, unresolved = _models_in_use(project)
     for finding in unresolved:
         yield finding
     for name in config.provider_names:
         if all(provider != name for provider, _ in models):
-            yield Finding("skipped", f"provider {name}", "No agent, alias or `default_model` uses it.")
+            yield _unused_provider(config, name)
     trials: list[Trial] = [partial(_model, config, provider, model) for provider, model in models]
     trials += [partial(_server, project, name) for name in config.server_names]
     slots = asyncio.Semaphore(MAX_AT_ONCE)
@@ -45,11 +50,32 @@ async def check_project(project: Project) -> AsyncIterator[Finding]:
             yield finding
 
 
-def _missing_skills(project: Project) -> Iterator[Finding]:
-    for agent in project.agents.values():
-        for folder in agent.skills:
-            if not (project.config.folder / folder).is_dir():
-                yield Finding("failed", f"agent {agent.name}", f"Its skills folder {folder} does not exist. Make it.")
+def _skills(agent: Agent, config: Config) -> Iterator[Finding]:
+    try:
+        if skills := skills_in(agent.skills, config.folder):
+            yield Finding("ok", f"agent {agent.name}", count(len(skills), "skill"))
+    except SetupError as error:
+        yield Finding("failed", f"agent {agent.name}", str(error))
+
+
+def _toolboxes(agent: Agent, project: Project) -> Iterator[Finding]:
+    """Only warnings, since a name that is not here may be right."""
+    known = [*project.toolboxes, *project.config.server_names]
+    for name in agent.toolboxes:
+        if isinstance(name, str) and name not in known:
+            text = f"This project has no toolbox {name!r}, so runs wait until another deployment serves it."
+            guess = suggest(name, known)
+            yield Finding("warning", f"agent {agent.name}", f"{text} {guess}" if guess.endswith("?") else text)
+
+
+def _unused_provider(config: Config, name: str) -> Finding:
+    """It is not called, but a run may still name it."""
+    unused = "No agent, alias or `default_model` uses it"
+    try:
+        access_to(config, name)
+    except SetupError as error:
+        return Finding("warning", f"provider {name}", f"{unused}, and a call to it would fail. {error}")
+    return Finding("skipped", f"provider {name}", f"{unused}.")
 
 
 def _models_in_use(project: Project) -> tuple[list[tuple[str, str]], list[Finding]]:
@@ -62,7 +88,7 @@ def _models_in_use(project: Project) -> tuple[list[tuple[str, str]], list[Findin
         try:
             models += [(each.provider, each.model) for each in config.resolve_model(text)]
         except SetupError as error:
-            unresolved.append(Finding("failed", f"model {text}", str(error)))
+            unresolved.append(Finding("failed", f"model {text.partition('?')[0]}", str(error)))
     return [model for model in dict.fromkeys(models) if model[0] != PASSTHROUGH], unresolved
 
 
