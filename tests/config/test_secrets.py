@@ -55,3 +55,8 @@ def test_responses_shares_openais_key_but_never_takes_it_to_another_address(writ
     assert load_config(write(files)).provider("responses").api_key.get_secret_value() == SECRET
     files["threadline.yaml"] = "responses: {base_url: 'http://127.0.0.1:1/v1'}"
     assert load_config(write(files)).provider("responses").api_key is None
+
+
+def test_a_no_break_space_in_the_only_entry_of_a_section_is_named(write):
+    with pytest.raises(SetupError, match="line 2: There is a no-break space"):
+        load_config(write({"threadline.secrets.yaml": f"openai:\n  api_key:\u00a0{SECRET}"}))

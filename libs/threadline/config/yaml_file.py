@@ -49,6 +49,23 @@ class Unquoted(str):
     """A scalar that was written without quotes, and so may be meant as a number or a boolean."""
 
 
+class _Loader(yaml.SafeLoader):
+    """Within brackets PyYAML ends a value at a `?`, as in `[a.b?seed=1]`. YAML does not, and nor does this."""
+
+    _is_in_plain = False
+
+    def scan_plain(self) -> Any:
+        self._is_in_plain = True
+        token = super().scan_plain()
+        self._is_in_plain = False
+        return token
+
+    def peek(self, index: int = 0) -> str:
+        # The scanner peeks only to find the end. It takes the text itself from the file.
+        character: str = super().peek(index)
+        return "_" if character == "?" and self._is_in_plain else character
+
+
 class YamlFile:
     def __init__(self, file: Path, text: str) -> None:
         self.file = file
@@ -73,7 +90,7 @@ class YamlFile:
         # Spaces and tabs that trail a line cannot be seen, and the parser refuses the tabs.
         text = re.sub(r"(?<![ \t])[ \t]*\t[ \t]*$", "", text, flags=re.MULTILINE)
         try:
-            root: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+            root: yaml.Node | None = yaml.compose(text, _Loader)
         except yaml.MarkedYAMLError as error:
             if odd := _ODD_SPACE.search(text):
                 raise self._odd_space(text.count("\n", 0, odd.start()) + 1) from None
@@ -113,6 +130,9 @@ class YamlFile:
         assert isinstance(node, yaml.ScalarNode)
         if node.tag == f"{_TAG}null":
             return None
+        # The only entry of a section, with such a space after its colon, reads as one piece of text.
+        if not node.style and node.start_mark.line >= self.lines[place] and _ODD_SPACE.match(node.value):
+            raise self._odd_space(node.start_mark.line + 1)
         return node.value if node.style else Unquoted(node.value)
 
     def _entries(self, node: yaml.Node, place: Place, merges: int = 0) -> dict[str, yaml.Node]:
