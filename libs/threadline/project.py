@@ -10,6 +10,7 @@ from threadline.agents import Agent, Toolbox
 from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, AgentConfig, Config, load_config
 from threadline.config.app_file import APP_FILE, AppFile
 from threadline.config.models import ModelNames
+from threadline.config.values import typed_params
 from threadline.errors import SetupError
 
 Blame = Callable[[str, str, str], SetupError]
@@ -86,6 +87,10 @@ def _declared(name: str, section: AgentConfig, config: Config) -> Agent:
 
 
 def _with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
+    try:
+        typed_params(dict(agent.params))
+    except ValueError as error:
+        raise blame("params", agent.name, f"Agent {agent.name!r}: params {error}.") from None
     if len(agent.models) > 1:
         return dataclasses.replace(agent, model=[_model(agent, each, config, blame) for each in agent.models])
     return dataclasses.replace(agent, model=_model(agent, next(iter(agent.models), None), config, blame))

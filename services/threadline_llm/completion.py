@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from threadline.calls import Call, Delta, ModelRequest
 from threadline.config import PASSTHROUGH
 from threadline.config.models import MAX_MODELS, Model
+from threadline.config.values import typed_params
 from threadline.core.messages import NO_USAGE, Message, Text
 from threadline.core.steps import ModelReply
 from threadline.core.values import Failure, encode
@@ -64,6 +65,11 @@ class Completion:
             return Failure("provider_setup", str(error))
         if len(models) > MAX_MODELS:
             return Failure("provider_setup", f"A call may name {MAX_MODELS} models at most. Use fewer fallbacks.")
+        if prompt.params:
+            try:
+                self._request = replace(self._request, prompt=replace(prompt, params=typed_params(prompt.params)))
+            except ValueError as error:
+                return Failure("invalid_request", f"`params` {error}.")
         self._untried = models
         failed = []
         while self._untried:

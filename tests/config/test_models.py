@@ -83,3 +83,31 @@ def test_the_tools_service_needs_no_variable_of_a_model_or_an_instruction(write)
     assert load_tools(folder).agents["a"].skills == ["skills"]
     with pytest.raises(SetupError, match="TEST_UNSET"):
         load_project(folder)
+
+
+def test_a_question_mark_needs_no_quotes_within_brackets(write):
+    config = """
+mcp: {servers: {s: {url: http://127.0.0.1:1/sse?x=1}}}
+agents:
+  a: {model: [groq.a, groq.b?temperature=0.9&seed=1], instruction: Why? Say why.}
+"""
+    project = load_project(write({"threadline.yaml": config}))
+    assert project.agents["a"].models == ("groq.a", "groq.b?temperature=0.9&seed=1")
+    assert project.agents["a"].instruction == "Why? Say why."
+    assert project.config.server("s").url == "http://127.0.0.1:1/sse?x=1"
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("threadline.yaml", "\nagents: {a: {model: 'groq.m?api_key=s3cret'}}"),
+        ("threadline.yaml", "\nagents: {a: {model: groq.m, params: {Authorization: s3cret}}}"),
+        ("threadline.yaml", "\naliases: {a: 'groq.m?token=s3cret'}"),
+        ("app.py", "from threadline import *\napp = App(Agent('a', model='groq.m?x-api-key=s3cret'))"),
+        ("app.py", "from threadline import *\napp = App(Agent('a', model='groq.m', params={'key': 's3cret'}))"),
+    ],
+)
+def test_a_credential_among_a_models_options_is_refused_and_not_shown(write, file, text):
+    with pytest.raises(SetupError, match=r"line 2: .*stored") as raised:
+        load_project(write({file: text}))
+    assert "s3cret" not in str(raised.value)

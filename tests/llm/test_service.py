@@ -46,6 +46,15 @@ async def test_a_piece_reaches_readers_before_the_provider_sends_the_next(start)
     await until(lambda: owner.deltas[-1].text == "lo")
 
 
+async def test_a_parameter_of_the_wrong_type_from_a_plain_bus_client_reaches_no_provider(start, provider):
+    owner = await start()
+
+    failure = await owner.ask(params={"temperature": "hot"})
+
+    assert (failure.code, provider.requests) == ("invalid_request", [])
+    assert "temperature as a number" in failure.message
+
+
 async def test_a_plain_json_answer_is_accepted(start, provider):
     answer = {"choices": [{"message": {"content": "Whole."}, "finish_reason": "stop"}]}
     owner = await start(Raw(["\n ", json.dumps(answer)], content_type="application/json"))

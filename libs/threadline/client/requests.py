@@ -12,7 +12,7 @@ from threadline.core.commands import Start
 from threadline.core.messages import Media, Message, Text
 from threadline.core.options import NO_OPTIONS, Action, Options
 from threadline.core.values import MAX_VALUE_BYTES
-from threadline.errors import InvalidError, TooLargeError
+from threadline.errors import InvalidError, SetupError, TooLargeError
 from threadline.outputs import schema_of
 
 
@@ -45,9 +45,29 @@ def make_start(input: Any, arguments: Asking | Naming, new_id: str, action: Acti
         output_schema=None if given.get("output") is None else schema_of(given["output"]),
         action=action,
     )
+    if options.model or options.params:
+        _check_for_model(options)
     id = new_id if given.get("id") is None else given["id"]
     metadata = dict(given.get("metadata") or {})
     return Start(input, id, given.get("user"), metadata, NO_OPTIONS if options == NO_OPTIONS else options)
+
+
+def _check_for_model(options: Options) -> None:
+    """Here, since what is sent is stored for good."""
+    # The config's modules are slow to import, and most callers choose neither.
+    from threadline.config.models import parse_model
+    from threadline.config.values import typed_params
+
+    try:
+        typed_params(options.params)
+        if isinstance(options.model, str):
+            parse_model(options.model)
+    except SetupError as error:
+        raise InvalidError(str(error)) from None
+    except ValueError as error:
+        raise InvalidError(f"`params` {error}.") from None
+    except RecursionError:
+        raise InvalidError("`params` nest too deeply. Flatten them.") from None
 
 
 def _media(attachment: object) -> Media:

@@ -11,6 +11,11 @@ from threadline.config.yaml_file import Unquoted
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
 _NUMERIC_PARAM = re.compile(r"temperature|seed|top_[pk]|min_p|\w+_penalty|max_\w*tokens")
+# By how the name ends, without its dashes. `eos_token` and `prompt_cache_key` are a model's own.
+_CREDENTIAL = re.compile(
+    r"key|token|auth|.*(?:secret|password|credentials?|authorization"
+    r"|(?:api|access|auth|bearer|secret|session|subscription)(?:key|token))"
+)
 
 
 def typed(value: Any) -> Any:
@@ -27,11 +32,17 @@ def typed(value: Any) -> Any:
 
 
 def typed_params(written: dict[str, Any]) -> dict[str, Any]:
+    """Raises `ValueError` with the rest of a sentence about them, which quotes no value."""
     params = typed(written)
     for name, value in params.items():
-        if _NUMERIC_PARAM.fullmatch(name) and isinstance(value, str) and "${" not in value:
-            params[name] = typed(Unquoted(value.strip()))
-            if isinstance(params[name], str):
+        if _CREDENTIAL.fullmatch(re.sub("[-_]", "", str(name).lower())):
+            raise ValueError(
+                f"must not hold {name}, since they are stored in events. "
+                "Put a credential in the provider's `api_key` or `default_headers`"
+            )
+        if _NUMERIC_PARAM.fullmatch(str(name)) and value is not None and "${" not in str(value):
+            params[name] = number = typed(Unquoted(value.strip())) if isinstance(value, str) else value
+            if isinstance(number, bool) or not isinstance(number, int | float) or not abs(number) < math.inf:
                 raise ValueError(f"must give {name} as a number, such as 1 or 0.5")
     return dict(params)
 
