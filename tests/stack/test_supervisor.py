@@ -56,3 +56,10 @@ def test_a_service_that_keeps_dying_is_left_down_with_its_last_words(stack):
 def test_an_unknown_name_is_refused_with_the_known_ones(stack):
     with pytest.raises(SetupError, match="nats, postgres, agent"):
         stack.kill("agnet")
+
+
+def test_a_stack_is_ready_without_a_service_that_is_not_wanted(stack):
+    stack.stop_service("agent")
+    stack.wait_ready(10)
+    assert stack.pids("agent") == []
+    stack.start_service("agent")

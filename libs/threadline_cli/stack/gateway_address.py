@@ -44,13 +44,13 @@ class GatewayAddress:
         return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host)
 
     def why_not_ready(self, expected: Container[str]) -> str | None:
-        """Stricter than /readyz, which needs only what a run needs: all that is `expected` must be up as well."""
+        """Unlike /readyz, which asks for what a run needs, this asks for NATS and all that is `expected`."""
         try:
             with closing(http.client.HTTPConnection(self._reachable_host, self.port, ANSWER_SECONDS)) as connection:
                 connection.request("GET", "/readyz")
                 readiness = json.loads(connection.getresponse().read(MAX_ANSWER_BYTES))
                 down = [name for name, state in readiness["checks"].items() if state == "down"]
-                awaited = [name for name in down if name in expected or name in readiness["missing"]]
+                awaited = [name for name in down if name in expected or name == "nats"]
         except (OSError, http.client.HTTPException, ValueError, KeyError):
             return "the gateway does not answer"
         return f"the gateway cannot reach {', '.join(awaited)}" if awaited else None
