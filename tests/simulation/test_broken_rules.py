@@ -40,7 +40,7 @@ def the_lease_is_acknowledged_like_any_applied_message(patch):
 
 
 def an_owner_reads_its_inbox_from_the_newest_message(patch):
-    def scan(real, bus, stream, pattern, after, through):
+    def scan(real, bus, stream, pattern, after, through=None):
         return real(bus, stream, pattern, max(after, (through or 1) - 1), through)
 
     wrap(patch, inbox, "scan", scan)
