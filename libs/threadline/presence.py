@@ -21,7 +21,7 @@ class Replica(msgspec.Struct, frozen=True):
     host: str
     started: float
     serves: list[str] = []
-    """Its agents or toolboxes."""
+    """Its agents, toolboxes or providers."""
 
 
 async def announce(store: Store, service: str, serves: list[str]) -> list[Subscription]:

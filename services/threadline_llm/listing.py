@@ -16,7 +16,7 @@ from threadline_llm.presets import PRESETS, Preset
 
 def entries(config: Config, providers: Sequence[str]) -> list[ProviderInfo]:
     aliases = _resolved(config, _alias_names(config))
-    written = _resolved(config, [*providers, *_model_strings(config)])
+    written = _resolved(config, [*config.provider_names, *_model_strings(config)])
     named = [model for models in (*aliases.values(), *written.values()) for model in models]
     return [_entry(config, provider, named, aliases) for provider in providers]
 
@@ -28,10 +28,13 @@ async def register(store: Store, providers: Iterable[ProviderInfo]) -> None:
 
 
 def _entry(config: Config, name: str, named: list[Model], aliases: dict[str, list[Model]]) -> ProviderInfo:
-    wire, problem = PRESETS.get(name, Preset()).format, None
+    preset = PRESETS.get(name, Preset())
+    wire, problem, is_set_up = preset.format, None, name in config.provider_names
     models = {model.model for model in named if model.provider == name}
     try:
+        is_set_up |= any(config.variable(each) for each in (preset.key_variable, preset.url_variable) if each)
         if section := config.provider(name):
+            is_set_up = True
             wire = section.format or wire
             models.update(section.prices)
         access_to(config, name)
@@ -42,7 +45,7 @@ def _entry(config: Config, name: str, named: list[Model], aliases: dict[str, lis
         for alias, targets in aliases.items()
         if targets and targets[0].provider == name
     }
-    return ProviderInfo(name, wire, tuple(sorted(models)), own, problem)
+    return ProviderInfo(name, wire, tuple(sorted(models)), own, problem, configured=is_set_up or bool(models))
 
 
 def _resolved(config: Config, texts: Iterable[str]) -> dict[str, list[Model]]:

@@ -38,7 +38,7 @@ async def test_tools_and_models_show_their_problems(store, cli):
     await store.registry.register(ToolboxInfo("bank", (ToolInfo("pay", "Pay.\n\nMore.", approval=True),)))
     await store.registry.register(ToolboxInfo("files", problem="It exited:\n\x1b[2Jno such folder"))
     await store.registry.register(ProviderInfo("acme", "chat", ("m",), {"fast": "acme.m"}, "It has no key."))
-    await announce(store, "llm", [])
+    await announce(store, "llm", ["acme"])
 
     assert cells(await cli("tools")) == [
         ["bank", "offline", "pay", "approval", "Pay."],

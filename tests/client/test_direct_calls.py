@@ -2,6 +2,8 @@ import pytest
 
 from threadline import Agent, Media, tool
 from threadline.errors import ConflictError, InvalidError, NotFoundError
+from threadline.store.registry import ProviderInfo
+from threadline_llm.presets import PRESETS
 
 
 async def test_a_tool_is_called_once_for_an_id_after_its_approval_and_with_no_model(system):
@@ -60,3 +62,44 @@ async def test_an_agent_stays_listed_when_its_worker_has_gone(system):
     ]
     await system.stop("agent")
     assert [each.online for each in await system.client.agents()] == [False]
+
+
+async def test_wrong_parameters_and_credentials_are_refused_before_anything_is_stored(system):
+    await system.start(Agent("a"))
+    for asking, words in [
+        ({"params": {"temperature": "hot"}}, "temperature as a number"),
+        ({"params": {"max_tokens": [5]}}, "max_tokens as a number"),
+        ({"params": {"top_p": float("nan")}}, "top_p as a number"),
+        ({"params": {"apiKey": "s3cret"}}, "must not hold apiKey"),
+        ({"model": "generic.m?temperature=hot"}, "temperature as a number"),
+        ({"model": "generic.m?seed=1&api_key=s3cret"}, "must not hold api_key"),
+    ]:
+        with pytest.raises(InvalidError, match=words) as raised:
+            await system.client.run("a", "Hi", thread="t", **asking)
+        assert "s3cret" not in str(raised.value)
+
+    params = {"temperature": "0.5", "max_tokens": 9, "prompt_cache_key": "k", "eos_token": "."}
+    await system.client.run("a", "Hi", thread="t", params=params)
+    assert (await system.event_types("t")).count("run.queued") == 1
+    assert system.provider.requests[0].items() >= (params | {"temperature": 0.5}).items()
+
+
+async def test_listings_leave_out_what_nobody_set_up_or_uses(system, monkeypatch):
+    for preset in PRESETS.values():
+        for variable in filter(None, (preset.key_variable, preset.url_variable)):
+            monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("GROQ_API_KEY", "k")
+
+    def look() -> None: ...
+
+    await system.start(Agent("a", model="haiku"), Agent("b", tools=[look]), config="aliases: {x: mistral.m}")
+    await system.store.registry.register(ProviderInfo("retired"))
+
+    assert {each.name: (each.online, bool(each.problem)) for each in await system.client.models()} == {
+        "anthropic": (True, True),
+        "generic": (True, False),
+        "groq": (True, False),
+        "mistral": (True, True),
+        "retired": (False, False),
+    }
+    assert [each.name for each in await system.client.tools()] == ["agent/b"]

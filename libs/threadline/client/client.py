@@ -3,8 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from threadline import presence
-from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox, listing
+from threadline.client.directory import (
+    ListedAgent,
+    ListedProvider,
+    ListedToolbox,
+    list_agents,
+    list_providers,
+    list_toolboxes,
+)
 from threadline.client.requests import Asking, Naming, make_messages
 from threadline.client.runs import Runs
 from threadline.core.messages import Message
@@ -13,7 +19,6 @@ from threadline.core.runs import Run
 from threadline.core.steps import Fetch
 from threadline.errors import NotFoundError
 from threadline.memory.memories import Memories, one_scope
-from threadline.store.registry import AgentInfo, ProviderInfo, ToolboxInfo
 
 
 class Client(Runs):
@@ -88,12 +93,10 @@ class Client(Runs):
         return Memories(self.store, self.tenant, *one_scope(thread, user, agent))
 
     async def agents(self) -> list[ListedAgent]:
-        return await listing(self.store, AgentInfo, ListedAgent, presence.agent_is_up)
+        return await list_agents(self.store)
 
     async def tools(self) -> list[ListedToolbox]:
-        return await listing(self.store, ToolboxInfo, ListedToolbox, presence.toolbox_is_up)
+        return await list_toolboxes(self.store)
 
     async def models(self) -> list[ListedProvider]:
-        return await listing(
-            self.store, ProviderInfo, ListedProvider, lambda store, _: presence.service_is_up(store, "llm")
-        )
+        return await list_providers(self.store)

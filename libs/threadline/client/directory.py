@@ -1,13 +1,15 @@
 """What is registered on the bus, and whether its service answers now."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import suppress
 
-import msgspec
+from msgspec.structs import asdict
 
+from threadline import presence
+from threadline.core.catalogue import own_toolbox
+from threadline.errors import SetupError
 from threadline.store import Store
-from threadline.store.registry import AgentInfo, ProviderInfo, Registered, ToolboxInfo
+from threadline.store.registry import AgentInfo, ProviderInfo, ToolboxInfo
 
 
 class ListedAgent(AgentInfo, frozen=True, omit_defaults=False):
@@ -22,9 +24,37 @@ class ListedProvider(ProviderInfo, frozen=True, omit_defaults=False):
     online: bool = False
 
 
-async def listing(
-    store: Store, kind: type[Registered], listed: type[Any], is_up: Callable[[Store, str], Awaitable[bool]]
-) -> list[Any]:
-    entries = await store.registry.all(kind)
-    online = await asyncio.gather(*(is_up(store, entry.name) for entry in entries))
-    return [listed(*msgspec.structs.astuple(entry), up) for entry, up in zip(entries, online, strict=True)]
+async def list_agents(store: Store) -> list[ListedAgent]:
+    agents = await store.registry.all(AgentInfo)
+    online = await asyncio.gather(*(presence.agent_is_up(store, agent.name) for agent in agents))
+    return [ListedAgent(**asdict(agent), online=up) for agent, up in zip(agents, online, strict=True)]
+
+
+async def list_toolboxes(store: Store) -> list[ListedToolbox]:
+    """Every agent has a toolbox of its own, which is left out while it is empty."""
+    registered = await store.registry.all(ToolboxInfo)
+    boxes = [box for box in registered if box.tools or box.problem or not box.name.startswith(own_toolbox(""))]
+    online = await asyncio.gather(*(presence.toolbox_is_up(store, box.name) for box in boxes))
+    return [ListedToolbox(**asdict(box), online=up) for box, up in zip(boxes, online, strict=True)]
+
+
+async def list_providers(store: Store) -> list[ListedProvider]:
+    """Those that are configured, or that an agent names. The llm service does not see the agents in app.py."""
+    providers, agents = await store.registry.all(ProviderInfo), await store.registry.all(AgentInfo)
+    served = {name for replica in await presence.replicas(store) if replica.name == "llm" for name in replica.serves}
+    named = _providers_named(agents, [provider.name for provider in providers])
+    return [
+        ListedProvider(**asdict(provider), online=provider.name in served)
+        for provider in providers
+        if provider.configured or provider.name in named
+    ]
+
+
+def _providers_named(agents: list[AgentInfo], providers: list[str]) -> set[str]:
+    from threadline.config.models import ModelNames  # It is slow to import.
+
+    names, named = ModelNames(providers), set[str]()
+    for text in {text for agent in agents for text in agent.models}:
+        with suppress(SetupError):  # It relies on the config, as an alias does, so its provider is configured.
+            named.update(model.provider for model in names.resolve(text))
+    return named

@@ -41,6 +41,8 @@ class ProviderInfo(Info, frozen=True):
     """Those that the config names. The provider may have more."""
     aliases: dict[str, str] = {}
     problem: str | None = None
+    configured: bool = True
+    """False for a built-in one that the config and the environment say nothing of."""
 
 
 Registered = TypeVar("Registered", AgentInfo, ToolboxInfo, ProviderInfo)
