@@ -185,7 +185,7 @@ def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, c
             row.attempt, row.started_at, row.started_event = 1, commit.at, id
             if isinstance(effect, Ask):
                 asked = (effect.id, effect.reason, commit.agent, effect.text, effect.tool, effect.arguments)
-                changes.waiting[key] = WaitingRow(*key, *asked, commit.at, effect.schema, effect.expires)
+                changes.waiting[key] = WaitingRow(*(*key, *asked, commit.at, effect.schema, effect.expires))
         case ev.StepCompleted(result=result):
             row.enter("completed")
             row.result, row.ended_at = result, commit.at
