@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from threadline.core.options import Budget
     from threadline.core.runs import Run, Waiting
     from threadline.errors import ThreadlineError
+    from threadline.memory.options import Memory
     from threadline.plugins import Plugin, RunContext
     from threadline.tools import NotDone, Tool, ToolContext, tool
 
@@ -26,6 +27,7 @@ __all__ = [
     "Delta",
     "Entry",
     "Media",
+    "Memory",
     "Message",
     "NotDone",
     "Plugin",
@@ -45,6 +47,7 @@ _HOMES = {
     "agents": ("Agent", "App", "Toolbox"),
     "core.loop.compaction": ("Compaction",),
     "core.options": ("Budget",),
+    "memory.options": ("Memory",),
     "plugins": ("Plugin", "RunContext"),
     "calls": ("Delta",),
     "client": ("BlockingClient", "Client", "connect"),

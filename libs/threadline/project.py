@@ -12,6 +12,7 @@ from threadline.config.app_file import APP_FILE, AppFile
 from threadline.config.models import ModelNames
 from threadline.config.values import typed_params
 from threadline.errors import SetupError
+from threadline.memory.options import Memory
 
 Blame = Callable[[str, str, str], SetupError]
 """Makes the error for an agent's field, the wrong value in it, and what to say."""
@@ -81,7 +82,8 @@ def model_problem(model: str) -> str | None:
 
 def _declared(name: str, section: AgentConfig, config: Config) -> Agent:
     try:
-        return Agent(name, **section.model_dump())
+        memory = Memory(**section.memory.model_dump()) if section.memory else False
+        return Agent(name, **section.model_dump(exclude={"memory"}), memory=memory)
     except SetupError as error:
         raise config.document.mistake(("agents", name), str(error)) from None
 

@@ -23,7 +23,8 @@ def define(agent: Agent, store: Store, threads: Threads) -> Definition:
             return Failure("invalid_state", str(error)[:2000])
         return None
 
-    hooks, memory = Hooks(agent.all_plugins, agent.state_type, store, threads), agent.memory_options
+    memory = agent.memory_options
+    hooks = Hooks(agent.all_plugins, agent.state_type, store, threads, memory)
     definition: Definition = Definition(
         name=agent.name,
         models=agent.models,

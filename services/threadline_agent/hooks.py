@@ -18,6 +18,8 @@ from threadline.core.steps import Consult, Hook, Ruling
 from threadline.core.thread import Thread
 from threadline.core.values import MAX_VALUE_BYTES, Failure, as_text, check_depth, encode
 from threadline.errors import InvalidError
+from threadline.memory.options import Memory
+from threadline.memory.reach import MemoryAccess
 from threadline.plugins import Ask, Plugin, RunContext, Stop, Supply
 from threadline.plugins.calling import THREADS, call
 from threadline.plugins.decisions import Decision
@@ -32,11 +34,14 @@ _rulings = msgspec.json.Decoder(Ruling)
 
 
 class Hooks:
-    def __init__(self, plugins: Sequence[Plugin], state: StateType, store: Store, threads: Threads) -> None:
+    def __init__(
+        self, plugins: Sequence[Plugin], state: StateType, store: Store, threads: Threads, memory: Memory | None
+    ) -> None:
         self._plugins = {phase: [each for each in plugins if each.has(phase)] for phase in get_args(Hook)}
         self._state = state
         self._store = store
         self._threads = threads
+        self._memory = memory
         self.phases: frozenset[Hook] = frozenset(phase for phase, found in self._plugins.items() if found)
 
     def consult(
@@ -59,6 +64,7 @@ class Hooks:
             "usage": run.usage,
             "elapsed": step.since - run.progress.started_at,
             "messages": tuple(thread.messages[run.progress.asked_at :]),
+            "memory_access": MemoryAccess(self._store, self._memory),
         }
         return self._rule(step.effect.phase, shown, shown.kind(**common | shown.fields), thread.state)
 

@@ -27,10 +27,17 @@ POLL_SECONDS = 0.025
 
 _OWNERS = {"user": sql.Identifier("user_id"), "thread": sql.Identifier("thread")}
 
-# A direct call is not part of any conversation.
+# A direct call is not part of any conversation. If hooks held the input, it is taken as they let it through, since
+# what a guardrail kept from the model must not reach it by this road.
 _RUNS = sql.SQL("""
 with runs as (
-    select * from run_records
+    select tenant, thread, run, agent, queued_at, output,
+        case when started_event is not null then input else (
+            select jsonb_path_query_first(messages, '$[0].parts[*] ? (@.type == "text").text')::json
+            from history_edits e where (e.thread, e.tenant, e.run) = (r.thread, r.tenant, r.run)
+            order by event limit 1
+        ) end as input
+    from run_records r
     where tenant = %(tenant)s and {owner} = %(owner)s and state = 'completed' and options -> 'action' is null
     order by queued_at desc limit {most}
 )

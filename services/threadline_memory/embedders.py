@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import platformdirs
 
+from threadline.config.sections import LOCAL_EMBEDDINGS
 from threadline.core.values import Failure, encode
 from threadline.embeddings import EMBED_SECONDS, Embed, Embedded
 from threadline.errors import SetupError
@@ -19,14 +20,12 @@ from threadline.store import Store
 
 Embedder = Callable[[list[str]], Awaitable[Embedded]]
 
-LOCAL_PREFIX = "fastembed."
-
 _replies = msgspec.json.Decoder(Embedded)
 
 
 def embedder_for(store: Store, model: str, folder: Path) -> Embedder:
-    if model.startswith(LOCAL_PREFIX):
-        return LocalModel(model.removeprefix(LOCAL_PREFIX), folder).embed
+    if model.startswith(LOCAL_EMBEDDINGS):
+        return LocalModel(model.removeprefix(LOCAL_EMBEDDINGS), folder).embed
 
     async def through_llm(texts: list[str]) -> Embedded:
         request = encode(Embed(model, texts))
@@ -42,7 +41,9 @@ class LocalModel:
 
     def __init__(self, name: str, folder: Path) -> None:
         if find_spec("fastembed") is None:
-            raise SetupError(f"The embedding model {LOCAL_PREFIX}{name} needs: pip install 'threadline[embeddings]'")
+            raise SetupError(
+                f"The embedding model {LOCAL_EMBEDDINGS}{name} needs: pip install 'threadline[embeddings]'"
+            )
         self._name = name
         self._path = folder / name if name.startswith((".", "/")) else None
         self._loading: asyncio.Future[Any] | None = None
@@ -57,7 +58,7 @@ class LocalModel:
             if loading.exception():
                 self._loading = None
             return Embedded(error=Failure("provider_setup", f"The local model {self._name} failed: {error}"))
-        return Embedded(LOCAL_PREFIX + self._name, vectors)
+        return Embedded(LOCAL_EMBEDDINGS + self._name, vectors)
 
     def _load(self) -> Any:
         from fastembed import TextEmbedding

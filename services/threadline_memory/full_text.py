@@ -52,11 +52,11 @@ async def by_words(database: Database, scope: Scope, text: str, limit: int) -> l
     counts = {word: count for word, count, _ in rows}
     weighed = weights(counts, rows[0][2])
     parameters |= {"words": list(weighed), "weights": list(weighed.values()), "limit": limit}
-    candidates = sql.SQL(" union all ").join(_candidates(counts))
+    candidates = sql.SQL(" union all ").join(_candidates(counts, weighed, limit))
     return [id for (id,) in await database.rows(_RANKED.format(candidates), parameters)]
 
 
-def _candidates(counts: Mapping[str, int]) -> Iterable[sql.Composed]:
+def _candidates(counts: Mapping[str, int], weighed: Mapping[str, float], limit: int) -> Iterable[sql.Composed]:
     """`counts` has the rarest word first."""
     rare, common, matches = list[str](), list[str](), 0
     for word, count in counts.items():
@@ -64,5 +64,7 @@ def _candidates(counts: Mapping[str, int]) -> Iterable[sql.Composed]:
         (rare if matches <= RARE_MATCHES else common).append(word)
     if rare:
         yield _CANDIDATES.format(sql.SQL("&&"), rare, RARE_MATCHES)
+        if counts[rare[-1]] >= limit and sum(weighed[word] for word in common) < weighed[rare[-1]]:
+            return  # All the common words together could not lift a memory above these.
     for joined in range(1, min(len(common), MAX_JOINED) + 1):
         yield _CANDIDATES.format(sql.SQL("@>"), common[:joined], COMMON_MATCHES)

@@ -59,7 +59,7 @@ class Toolbox:
                     return ToolList(None if known == self._digest else self._specs)
                 case CallTool() as request:
                     return await self._call(scope, request, call.idempotency_key) if scope else _NO_USER
-                case Fetch() as request if str(request.what) == "recall":
+                case Fetch(what="recall") as request:
                     return await self._recall(scope, request) if scope else Fetched("")
         except ThreadlineError as error:
             return as_failure(error)

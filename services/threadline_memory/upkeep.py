@@ -8,7 +8,7 @@ import structlog
 from threadline.errors import ThreadlineError, UnavailableError
 from threadline.memory.requests import Scope
 from threadline.store import Store
-from threadline_memory.database import Database, MissingTableError
+from threadline_memory.database import Database
 from threadline_memory.scopes import Scopes, id_of
 from threadline_memory.vectors import BATCH as EMBEDDED_AT_ONCE
 from threadline_memory.vectors import Vectors
@@ -109,16 +109,19 @@ class Upkeep:
 
 
 async def _repeat(what: str, work: Callable[[], Awaitable[bool]], longest_pause: float) -> None:
-    """`work` says whether there is more to do at once. Each trouble is logged when it begins."""
-    last_reason, pause = "", PAUSE_SECONDS
+    """`work` says whether there is more to do at once.
+
+    A trouble is logged once, if it lasts for a second try. As a stack starts, the tables and the llm service are late.
+    """
+    last_reason, logged, pause = "", "", PAUSE_SECONDS
     while True:
         try:
             has_more = await work()
-            last_reason, pause = "", PAUSE_SECONDS
+            last_reason, logged, pause = "", "", PAUSE_SECONDS
         except Exception as error:
             has_more, pause = False, min(2 * pause, longest_pause)
-            # The tables are missing at every first start, for the moment that the projector takes.
-            if str(error) != last_reason and not isinstance(error, MissingTableError):
+            if str(error) == last_reason != logged:
+                logged = last_reason
                 trace = None if isinstance(error, ThreadlineError) else error
                 log.warning(f"cannot {what}", reason=str(error), exc_info=trace)
             last_reason = str(error)

@@ -14,6 +14,7 @@ from threadline.config.redaction import redact, secrets_in
 from threadline.core.steps import NOT_DONE, CallTool, Reconcile
 from threadline.core.values import Failure
 from threadline.errors import BusyError, InvalidError
+from threadline.memory.reach import MemoryAccess
 from threadline.threads import Threads
 from threadline.tools import NotDone, Tool, ToolContext
 from threadline.tools.signature import Signature
@@ -37,7 +38,11 @@ AnyTool = Tool[..., Any]
 
 
 class FunctionToolbox:
-    def __init__(self, tools: Mapping[str, AnyTool], jobs: Jobs, threads: Threads) -> None:
+    def __init__(
+        self, tools: Mapping[str, AnyTool], jobs: Jobs, threads: Threads, memory_for: Callable[[str], MemoryAccess]
+    ) -> None:
+        """`memory_for` takes the name of the agent that calls."""
+        self._memory_for = memory_for
         self._tools = tools
         self._jobs = jobs
         self._threads = threads
@@ -61,7 +66,9 @@ class FunctionToolbox:
 
     async def _run(self, call: Call, request: CallTool | Reconcile, tool: AnyTool, signature: Signature) -> Outcome:
         try:
-            function = signature.bind(tool.schema.validate(request.arguments), _context(call))
+            function = signature.bind(
+                tool.schema.validate(request.arguments), _context(call, self._memory_for(call.agent))
+            )
         except InvalidError as error:
             return failure("invalid_arguments", str(error))
         except BaseException as error:  # A validator is the user's code too.
@@ -116,7 +123,7 @@ def _describe(error: BaseException) -> str:
         return type(error).__name__
 
 
-def _context(call: Call) -> ToolContext:
+def _context(call: Call, memory: MemoryAccess) -> ToolContext:
     step = call.request.of if isinstance(call.request, Reconcile) else call.step
     return ToolContext(
         call.idempotency_key,
@@ -128,4 +135,5 @@ def _context(call: Call) -> ToolContext:
         call.agent,
         call.user,
         call.metadata,
+        memory_access=memory,
     )

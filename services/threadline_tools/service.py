@@ -11,6 +11,7 @@ from threadline.config import Config
 from threadline.core.catalogue import own_toolbox
 from threadline.errors import SetupError
 from threadline.executor import Executor
+from threadline.memory.reach import MemoryAccess
 from threadline.store import Store
 from threadline.threads import MAX_THREADS, Threads
 from threadline_tools.functions import AnyTool, FunctionToolbox
@@ -43,8 +44,9 @@ async def serve(
     pool = Threads(threads)
     registrar = Registrar(store.registry)
     app = App(*(agents.values() if isinstance(agents, Mapping) else agents), *toolboxes)
+    memories = {name: agent.memory_options for name, agent in app.agents.items()}
     functions = {
-        name: FunctionToolbox(tools, jobs, pool)
+        name: FunctionToolbox(tools, jobs, pool, lambda agent: MemoryAccess(store, memories.get(agent)))
         for name, tools in _python_tools(app, config.folder if config else Path.cwd()).items()
     }
     servers: dict[str, ServerToolbox] = {}

@@ -12,9 +12,11 @@ from threadline.config.files import mistake, suggest
 from threadline.config.models import Model, ModelNames
 from threadline.config.problems import dotted, explain
 from threadline.config.sections import (
+    LOCAL_EMBEDDINGS,
     PASSTHROUGH,
     PROVIDERS,
     AgentConfig,
+    MemoryConfig,
     ProviderConfig,
     Section,
     ServerConfig,
@@ -40,6 +42,10 @@ class Config:
     @property
     def default_model(self) -> str | None:
         return self._text("default_model")
+
+    @property
+    def memory(self) -> MemoryConfig:
+        return self._section(MemoryConfig, "memory")
 
     @property
     def provider_names(self) -> list[str]:
@@ -113,7 +119,9 @@ class Config:
 
     def tools_of(self, agent: str) -> AgentConfig:
         """Only the keys that say where its tools come from, so the others' variables need not be set."""
-        return self._section(AgentConfig, "agents", agent, only=("servers", "toolboxes", "tool_filter", "skills"))
+        return self._section(
+            AgentConfig, "agents", agent, only=("servers", "toolboxes", "tool_filter", "skills", "memory")
+        )
 
     def variable(self, name: str) -> str | None:
         """From the environment, else from the folder's .env."""
@@ -179,6 +187,10 @@ def _check_names(config: Config) -> None:
             )
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             raise document.mistake(("providers", name), "Name a provider with up to 64 letters, digits and '_-'.")
+    embedding = str(document.get(("memory", "embedding_model")) or PASSTHROUGH)
+    is_judged_elsewhere = embedding.startswith(LOCAL_EMBEDDINGS) or REFERENCE.search(embedding)
+    if not is_judged_elsewhere and (problem := config.model_problem(embedding)):
+        raise document.mistake(("memory", "embedding_model"), problem)
     for name in config.alias_names:
         if not document.get(("aliases", name)):
             raise document.mistake(("aliases", name), "An alias needs a model. Give it one.")

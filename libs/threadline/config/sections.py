@@ -4,12 +4,16 @@ import re
 import shlex
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
 from threadline.config.values import JsonObject, Names, Params, Text, WebAddress
+from threadline.memory.options import MAX_RECALL, ScopeKind
 
 PASSTHROUGH = "passthrough"
 """The built-in model, which repeats the last user message."""
+
+LOCAL_EMBEDDINGS = "fastembed."
+"""What the name of an embedding model begins with if the memory service runs it itself."""
 
 
 class Section(BaseModel):
@@ -139,6 +143,26 @@ def _reached_by(target: str) -> dict[str, Any]:
     return {"command": command, "args": args}
 
 
+class AgentMemory(Section):
+    """What an agent remembers."""
+
+    scope: ScopeKind = "user"
+    """Whose memories a run has: its thread's, its user's, or those that all of the agent's runs share."""
+    tools: bool = True
+    """Whether the model gets tools to remember, search and forget."""
+    recall: int = Field(default=5, ge=0, le=MAX_RECALL)
+    """How many memories that bear on a run's input are put in its system prompt."""
+
+
+class MemoryConfig(Section):
+    """How the memory service searches."""
+
+    embedding_model: str | None = None
+    """`provider.model`, or `fastembed.NAME` for a local one. Without it, only words are searched."""
+    min_similarity: float = Field(default=0.15, ge=-1, le=1)
+    """The cosine below which a memory is no match by meaning."""
+
+
 class AgentConfig(Section):
     """An agent that needs no code."""
 
@@ -166,6 +190,13 @@ class AgentConfig(Section):
     """Whether the model sees the thread's earlier runs."""
     max_iterations: int = Field(default=50, ge=1)
     """The most model calls in one run."""
+    memory: AgentMemory | None = None
+    """`true` for the defaults."""
+
+    @field_validator("memory", mode="before", json_schema_input_type=AgentMemory | bool | None)
+    @classmethod
+    def _switched(cls, value: Any) -> Any:
+        return {"true": {}, "false": None}.get(str(value).lower(), value)
 
 
 class McpConfig(Section):
@@ -196,6 +227,7 @@ class ConfigFile(Section):
     providers: dict[str, ProviderConfig] = {}
     """Your own providers, by name."""
     mcp: McpConfig = McpConfig()
+    memory: MemoryConfig = MemoryConfig()
     agents: dict[str, AgentConfig] = {}
     """Agents, by name."""
 

@@ -5,4 +5,5 @@ events     what a scope's journal records
 requests   what is asked of the service, and its replies
 faults     its errors, as they cross the bus
 memories   `Memories`, the handle on one scope
+reach      `ctx.memory`, in tools and hooks
 """

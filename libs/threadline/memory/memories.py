@@ -61,15 +61,25 @@ class Memories:
     """The memories of the thread, user or agent `owner`. A read sees every write that returned before it began.
 
     With `id_prefix`, code that is run again under the same prefix does not repeat the writes that it has made.
+    `loop` is the store's, and by default the one that is running.
     """
 
-    def __init__(self, store: Store, tenant: str, scope: ScopeKind, owner: str, id_prefix: str | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        tenant: str,
+        scope: ScopeKind,
+        owner: str,
+        id_prefix: str | None = None,
+        *,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
         self.scope = requests.Scope(tenant, scope, owner)
         self.scope.check()
         self._store = store
         self._id_prefix = id_prefix
         self._written: Counter[str] = Counter()
-        self._loop = _running_loop()
+        self._loop = loop or _running_loop()
 
     @property
     def blocking(self) -> "BlockingMemories":

@@ -8,12 +8,13 @@ from typing_extensions import TypeVar
 
 from threadline.core.messages import Message, ToolCall, ToolSchema, Usage
 from threadline.core.values import Failure
+from threadline.memory.reach import MemoryAccess, ReachesMemory
 
 S = TypeVar("S", default=Any)
 
 
 @dataclass(kw_only=True, slots=True)
-class RunContext(Generic[S]):
+class RunContext(ReachesMemory, Generic[S]):
     """At every phase, a hook may change `state`."""
 
     tenant: str
@@ -37,6 +38,8 @@ class RunContext(Generic[S]):
     reminders: list[str] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     """Numbers to record with what the hooks decided."""
+    memory_access: MemoryAccess | None = field(default=None, repr=False, compare=False)
+    """The runtime's own. Use `memory`."""
 
     def remind(self, text: str) -> None:
         """Add a message for the model before its next call in this run."""

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from threadline.memory.reach import MemoryAccess, ReachesMemory
+
 
 @dataclass(frozen=True, slots=True)
-class ToolContext:
+class ToolContext(ReachesMemory):
     """Given to the parameter that is annotated with it. The model neither sees nor sets it."""
 
     idempotency_key: str
@@ -19,6 +21,8 @@ class ToolContext:
     agent: str
     user: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    memory_access: MemoryAccess | None = field(default=None, repr=False, compare=False, kw_only=True)
+    """The runtime's own. Use `memory`."""
 
 
 class NotDone(Exception):
