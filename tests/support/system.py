@@ -93,7 +93,7 @@ class System:
                 await self.crash(name)
 
     async def events(self, thread):
-        return [entry.event async for entry in self.client.events(thread)]
+        return [entry.event async for entry in self.client.events(thread, held=True)]
 
     async def event_types(self, thread):
         return [type_of(event) for event in await self.events(thread)]

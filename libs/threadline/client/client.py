@@ -1,6 +1,8 @@
 """The whole client: runs, the direct calls that are runs of one step, and the registries."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from contextlib import aclosing
 from typing import Any, Unpack
 
 from threadline.client.directory import (
@@ -13,11 +15,14 @@ from threadline.client.directory import (
 )
 from threadline.client.requests import Asking, Naming, make_messages
 from threadline.client.runs import Runs
+from threadline.core.events import Entry, StateChanged
 from threadline.core.messages import Message
 from threadline.core.options import Complete, SetHistory, UseTool
+from threadline.core.patches import patched
 from threadline.core.runs import Run
 from threadline.core.steps import Fetch
-from threadline.errors import NotFoundError
+from threadline.core.thread import Thread
+from threadline.errors import InvalidError, NotFoundError
 from threadline.memory.memories import Memories, one_scope
 
 
@@ -71,11 +76,34 @@ class Client(Runs):
 
     async def history(self, thread: str) -> list[Message]:
         """The conversation so far. Calls whose results are not all in are left out, so that it can be set again."""
+        return (await self._fold(thread)).history
+
+    async def state(self, thread: str, at: int | None = None) -> dict[str, Any]:
+        """The thread's state now, or just after the event `at`."""
+        if at is not None and (type(at) is not int or at < 0):
+            raise InvalidError("`at` must be the id of an event, or 0.")
+        now = await self._fold(thread)
+        if at is None or at == now.position:
+            return copy.deepcopy(now.state)
+        if at > now.position:
+            raise NotFoundError(f"The thread {thread!r} has no event {at}. Its last is {now.position}.")
+        state: dict[str, Any] = {}
+        async with aclosing(self.events(thread)) as entries:
+            async for entry in entries:
+                assert isinstance(entry, Entry)
+                if entry.id > at:
+                    break
+                if isinstance(entry.event, StateChanged):
+                    state = patched(state, entry.event.patch)
+        return state
+
+    async def _fold(self, thread: str) -> Thread:
+        """It is the cache's too, so it is to be read at once, and never changed."""
         log, address = self.store.log, self._address(thread)
         if (head := await log.head(address)) is None:
             raise NotFoundError(f"There is no thread {thread!r}.")
         log.cache.keep(fold := await log.load(address, head))
-        return fold.thread.history
+        return fold.thread
 
     async def set_history(
         self,

@@ -10,7 +10,7 @@ import msgspec
 
 from threadline.core.commands import Start
 from threadline.core.messages import Media, Message, Text
-from threadline.core.options import NO_OPTIONS, Action, Options
+from threadline.core.options import NO_OPTIONS, Action, Budget, Options, Policy
 from threadline.core.values import MAX_VALUE_BYTES
 from threadline.errors import InvalidError, SetupError, TooLargeError
 from threadline.outputs import schema_of
@@ -23,6 +23,9 @@ class Naming(TypedDict, total=False):
     id: str | None
     user: str | None
     metadata: Mapping[str, Any] | None
+    on_busy: Policy | None
+    timeout: float | None
+    state: Mapping[str, Any] | None
 
 
 class Asking(Naming, total=False):
@@ -32,18 +35,27 @@ class Asking(Naming, total=False):
     model: str | None
     params: Mapping[str, Any] | None
     output: Any
+    budget: Budget | None
 
 
 def make_start(input: Any, arguments: Asking | Naming, new_id: str, action: Action | None = None) -> Start:
     given: dict[str, Any] = dict(arguments)
     if unknown := given.keys() - Asking.__optional_keys__:
         raise TypeError(f"Unexpected argument {min(unknown)!r}.")
+    if not isinstance(given.get("budget"), Budget | None):
+        raise InvalidError("`budget` must be a Budget, such as budget=Budget(tokens=100_000).")
+    if not isinstance(given.get("state"), Mapping | None):
+        raise InvalidError("`state` must be a dict of the keys to set.")
     options = Options(
         attachments=tuple(map(_media, given.get("attachments") or ())),
         model=given.get("model"),
         params=dict(given.get("params") or {}),
         output_schema=None if given.get("output") is None else schema_of(given["output"]),
         action=action,
+        on_busy=given.get("on_busy"),
+        budget=given.get("budget"),
+        timeout=given.get("timeout"),
+        state=dict(given.get("state") or {}),
     )
     if options.model or options.params:
         _check_for_model(options)

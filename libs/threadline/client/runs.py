@@ -4,18 +4,20 @@ import asyncio
 import math
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from msgspec import structs
 
 from threadline.calls import Delta
+from threadline.client.answers import Deciding, Signing, check_answer, make_answer
 from threadline.client.feed import Committed, Detail, Feed
 from threadline.client.requests import Asking, Naming, check_wait, make_start
 from threadline.client.room import Room
+from threadline.client.telling import Story, told
 from threadline.client.watch import Watch, refuse
 from threadline.core import admission
-from threadline.core.commands import Answer, Cancel, Command, Start, serialise
-from threadline.core.events import Commit, Entry, RunEvent, entries
+from threadline.core.commands import Cancel, Command, Pause, Resume, Start, serialise
+from threadline.core.events import Entry
 from threadline.core.options import Action
 from threadline.core.runs import Run
 from threadline.core.thread import Address
@@ -26,7 +28,7 @@ from threadline.store import Store
 from threadline.store.subjects import DEFAULT_TENANT
 
 APPLY_SECONDS = 10.0
-"""How long `answer` and `cancel` wait for a live worker to apply them. They are stored either way."""
+"""How long a call waits for a live worker to apply its command, which is stored either way."""
 
 PRESENCE_SECONDS = 1.0
 """How long a worker that has answered counts as alive."""
@@ -51,27 +53,33 @@ class Runs:
         """Start a run, on a new thread by default. A repeat with the same `id` gives the same run."""
         return await self._run(agent, input, arguments, wait)
 
-    async def stream(self, agent: str, input: Any, **arguments: Unpack[Asking]) -> AsyncGenerator[Update, None]:
+    async def stream(
+        self, agent: str, input: Any, *, held: bool = False, **arguments: Unpack[Asking]
+    ) -> AsyncGenerator[Update, None]:
         """Start a run as `run` does, and follow it as `watch` does."""
         watch, start = await self._prepare(agent, input, arguments, detail="*")
         async with watch:
             await watch.start(agent, start, self._room)
-            async for update in self._updates(watch):
+            async for update in self._updates(watch, held):
                 yield update
 
-    async def watch(self, thread: str, id: str, *, after: int | None = None) -> AsyncGenerator[Update, None]:
+    async def watch(
+        self, thread: str, id: str, *, after: int | None = None, held: bool = False
+    ) -> AsyncGenerator[Update, None]:
         """A run's events and token deltas, and the `Run` whenever it changes, until it ends or needs a person.
 
-        Events come from now on, or from after the event `after`. The last item is always the `Run`.
+        Events come from now on, or from after the event `after`. The last item is always the `Run`. Replies and results
+        that hooks have not passed are left out of their events, unless `held`.
         """
         async with Watch(self.store, self._address(thread), detail="*") as watch:
             watch.find(id)
             if after is not None and after < watch.fold.thread.position:
+                story = Story(id, None, held=held)
                 async for commit, _ in self.store.log.read(watch.address, 0, watch.fold.sequence):
-                    for entry in _entries_of(id, commit):
+                    for entry in story.read(commit):
                         if entry.id > after:
                             yield entry
-            async for update in self._updates(watch):
+            async for update in self._updates(watch, held):
                 yield update
 
     async def get(self, thread: str, id: str, *, wait: float | None = 0) -> Run:
@@ -80,20 +88,9 @@ class Runs:
             watch.find(id)
             return await self._outcome(watch, wait)
 
-    async def answer(
-        self,
-        thread: str,
-        waiting: str,
-        *,
-        approve: bool | None = None,
-        text: str | None = None,
-        resolve: Literal["retry", "fail", "result"] | None = None,
-        result: Any = None,
-        wait: float | None = 0,
-    ) -> Run:
-        """Decide an item in `Run.waiting`. The same answer again is harmless, and another is a `ConflictError`."""
-        answer = Answer(waiting, approve, text, resolve, result)
-        serialise(answer)
+    async def answer(self, thread: str, waiting: str, *, wait: float | None = 0, **decision: Unpack[Deciding]) -> Run:
+        """Decide an item in `Run.waiting`. The same decision again is harmless, and another is a `ConflictError`."""
+        answer = make_answer(waiting, decision)
         check_wait(wait)
         async with Watch(self.store, self._address(thread)) as watch:
             if failure := admission.objection(watch.fold.thread, answer):
@@ -101,6 +98,9 @@ class Runs:
             run_id, earlier = watch.fold.thread.asked[waiting]
             watch.find(run_id)
             if earlier is None:
+                if not watch.check(answer):
+                    ask = next(ask for _, ask in watch.fold.thread.runs[run_id].asks if ask.id == waiting)
+                    check_answer(ask, answer, self.store.bus.now())
                 await self._apply(watch, answer)
             return await self._outcome(watch, wait, answer)
 
@@ -109,11 +109,19 @@ class Runs:
         async with Watch(self.store, self._address(thread)) as watch:
             watch.find(id)
             if not watch.run.has_ended:
-                await self._apply(watch, Cancel(id))
+                await self._apply(watch, Cancel(id), to_the_end=True)
             return await self._describe(watch)
 
+    async def pause(self, thread: str, id: str, **signature: Unpack[Signing]) -> Run:
+        """Let the steps in hand end, and start no other until `resume`."""
+        return await self._control(thread, Pause(id, **signature), 0)
+
+    async def resume(self, thread: str, id: str, *, wait: float | None = 0, **signature: Unpack[Signing]) -> Run:
+        """A run that is not paused stays as it is."""
+        return await self._control(thread, Resume(id, **signature), wait)
+
     async def events(
-        self, thread: str, *, after: int = 0, follow: bool = False, deltas: bool = False
+        self, thread: str, *, after: int = 0, follow: bool = False, deltas: bool = False, held: bool = False
     ) -> AsyncGenerator[Entry | Delta, None]:
         """The thread's events after the event `after`. With `follow` it never ends, and the thread need not exist."""
         address = self._address(thread)
@@ -127,7 +135,7 @@ class Runs:
                     if isinstance(item, Delta):
                         yield item
                     elif isinstance(item, Committed):
-                        for entry in entries(item.commit):
+                        for entry in told(item.commit, held=held):
                             if entry.id > after:
                                 yield entry
                 if not follow:
@@ -163,11 +171,23 @@ class Runs:
         address = self._address(f"thread-{digest(start.id)[:20]}" if thread is None else thread)
         return Watch(self.store, address, is_new=is_new, detail=detail), start
 
-    async def _apply(self, watch: Watch, command: Command) -> None:
+    async def _control(self, thread: str, command: Pause | Resume, wait: float | None) -> Run:
+        serialise(command)
+        check_wait(wait)
+        async with Watch(self.store, self._address(thread)) as watch:
+            watch.find(command.run)
+            if not watch.run.has_ended:
+                await self._apply(watch, command)
+            return await self._outcome(watch, wait)
+
+    async def _apply(self, watch: Watch, command: Command, *, to_the_end: bool = False) -> None:
+        """`to_the_end` also waits for the run's last hooks."""
         await watch.send(command)
         loop = asyncio.get_running_loop()
         deadline = loop.time() + APPLY_SECONDS
-        while not watch.is_applied and (left := deadline - loop.time()) > 0 and await self._has_worker(watch.agent):
+        while not watch.is_applied or (to_the_end and not watch.run.has_ended):
+            if (left := deadline - loop.time()) <= 0 or not await self._has_worker(watch.agent):
+                return
             async for _ in watch.next(left):
                 pass
 
@@ -178,23 +198,23 @@ class Runs:
             async for _ in watch.next(left):
                 pass
         if wait and not watch.is_settled:
-            async for _ in watch.next(0):  # The wait may have ended on news of another run.
-                pass
+            await watch.catch_up()  # Only outcomes may have been heard, and the run has moved meanwhile.
         if sent is not None:
             await watch.recheck(sent)
         return await self._describe(watch)
 
-    async def _updates(self, watch: Watch) -> AsyncGenerator[Update, None]:
+    async def _updates(self, watch: Watch, held: bool) -> AsyncGenerator[Update, None]:
         shown = await self._describe(watch)
+        story = Story(shown.id, shown.joined, held=held)
         yield shown
         while not watch.is_settled:
             is_quiet = True
             async for item in watch.next(math.inf):
                 is_quiet = False
                 if not isinstance(item, Delta):
-                    for entry in _entries_of(watch.run_id, item):
+                    for entry in story.read(item):
                         yield entry
-                elif item.run == watch.run_id:
+                elif story.covers(item.run):
                     yield item
             run = await self._describe(watch) if is_quiet else watch.run
             if run != shown or watch.is_settled:
@@ -218,7 +238,3 @@ class Runs:
                 return False
             self._seen_alive[agent] = now
         return True
-
-
-def _entries_of(run: str, commit: Commit) -> list[Entry]:
-    return [entry for entry in entries(commit) if isinstance(entry.event, RunEvent) and entry.event.run == run]

@@ -92,7 +92,7 @@ class Watch:
         """Watch the run that `start` asks for, sending it unless it was sent before."""
         assert start.id is not None
         self.agent, self.run_id, self._start = agent, start.id, start
-        if self._check(start):
+        if self.check(start):
             self.find(start.id)
         else:
             if busy := admission.overflow(
@@ -103,8 +103,6 @@ class Watch:
             await self.send(start)
 
     async def send(self, command: Command) -> None:
-        if isinstance(command, Answer):
-            self._check(command)
         self._sent = self._awaited = await self._store.inbox.send(self.address, self.agent, command)
 
     async def recheck(self, command: Command) -> None:
@@ -113,10 +111,10 @@ class Watch:
             await self._read_inbox()
             async for committed in self._feed.catch_up():
                 self.fold.apply(*committed)
-            self._check(command)
+            self.check(command)
 
-    def _check(self, command: Command) -> bool:
-        """Raise if the thread is going to refuse `command`. Says whether it is a repeat of a start."""
+    def check(self, command: Command) -> bool:
+        """Raise if the thread is going to refuse `command`. Says whether it repeats one that is stored already."""
         thread, unapplied = self.fold.thread, self._unapplied()
         owner = self.fold.agent or (unapplied[0].agent if unapplied else self.agent)
         if owner != self.agent:
@@ -132,8 +130,8 @@ class Watch:
                         refuse(admission.id_reused(id))
                     return True
                 case Answer() as earlier, Answer() if earlier.waiting == command.waiting:
-                    if earlier == command:
-                        break
+                    if earlier.decision.substance == command.decision.substance:
+                        return True
                     if admission.objection(thread, earlier) is None:
                         refuse(admission.answered_otherwise(command.waiting))
         return False
@@ -156,8 +154,12 @@ class Watch:
         if run.has_ended and run.agent == self.agent and self._start and self._start.fingerprint == outcome.fingerprint:
             self._ended = run
         else:
-            async for committed in self._feed.catch_up_if_possible():
-                self.fold.apply(*committed)
+            await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """Read the log, if it answers."""
+        async for committed in self._feed.catch_up_if_possible():
+            self.fold.apply(*committed)
 
     @property
     def is_applied(self) -> bool:

@@ -18,7 +18,7 @@ def events(
     from threadline_cli.terminal.timeline import print_row
 
     async def print_events(client: Client) -> None:
-        async for entry in client.events(thread, follow=follow):
+        async for entry in client.events(thread, follow=follow, held=True):
             assert isinstance(entry, Entry)
             if as_json:
                 print_json(entry.as_dict())
