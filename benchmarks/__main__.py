@@ -20,6 +20,7 @@ from benchmarks import setting, tables
 from benchmarks.measures import (
     backlog,
     log_size,
+    memory_search,
     peers,
     rebuild,
     resume,
@@ -48,6 +49,7 @@ MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "resume": resume.measure,
     "backlog": backlog.measure,
     "rebuild": rebuild.measure,
+    "memory": memory_search.measure,
     "startup": startup.measure,
 }
 PAGE = ROOT / "docs" / "performance.md"

@@ -20,6 +20,8 @@ class Plan:
     log_commits: int = 1_000_000
     backlog: int = 50_000
     rebuilt_runs: int = 2000
+    memories: int = 100_000
+    searches: int = 200
 
 
 TINY = Plan(
@@ -35,5 +37,7 @@ TINY = Plan(
     log_commits=500,
     backlog=50,
     rebuilt_runs=10,
+    memories=500,
+    searches=20,
 )
 """Enough to show that every measure works, and too little to judge by."""

@@ -19,6 +19,8 @@ MAX_WORDS = 64
 RARE_MATCHES = 1000
 COMMON_MATCHES = 100
 MAX_JOINED = 4
+NEWEST = 4000
+"""Words that are common enough to fill their share from this many memories are looked for there first."""
 
 _COUNTS = """
 select word, memories, (select size from memory_scopes where scope = %(scope)s)
@@ -28,6 +30,13 @@ order by memories, word limit %(limit)s
 """
 # The scope is checked outside, where it cannot lead the planner to walk all of a scope's rows.
 _CANDIDATES = sql.SQL("(select scope, id, words from memories where words {} {}::text[] limit {})")
+# The index lists every match before it gives the first, so it is asked only if the newest memories fall short.
+_NEWEST_FIRST = sql.SQL("""(
+    select * from (select scope, id, words from memories where scope = %(scope)s order by id desc limit {newest}) as new
+    where words @> {words}::text[]
+    union all {indexed}
+    limit {limit}
+)""")
 _RANKED = sql.SQL("""
 select id from (select distinct on (id) id, words from ({}) as found where scope = %(scope)s) as candidates
 order by
@@ -50,13 +59,16 @@ async def by_words(database: Database, scope: Scope, text: str, limit: int) -> l
     if not rows:
         return []
     counts = {word: count for word, count, _ in rows}
-    weighed = weights(counts, rows[0][2])
+    size = rows[0][2]
+    weighed = weights(counts, size)
     parameters |= {"words": list(weighed), "weights": list(weighed.values()), "limit": limit}
-    candidates = sql.SQL(" union all ").join(_candidates(counts, weighed, limit))
+    candidates = sql.SQL(" union all ").join(_candidates(counts, weighed, size, limit))
     return [id for (id,) in await database.rows(_RANKED.format(candidates), parameters)]
 
 
-def _candidates(counts: Mapping[str, int], weighed: Mapping[str, float], limit: int) -> Iterable[sql.Composed]:
+def _candidates(
+    counts: Mapping[str, int], weighed: Mapping[str, float], size: int, limit: int
+) -> Iterable[sql.Composed]:
     """`counts` has the rarest word first."""
     rare, common, matches = list[str](), list[str](), 0
     for word, count in counts.items():
@@ -67,4 +79,9 @@ def _candidates(counts: Mapping[str, int], weighed: Mapping[str, float], limit: 
         if counts[rare[-1]] >= limit and sum(weighed[word] for word in common) < weighed[rare[-1]]:
             return  # All the common words together could not lift a memory above these.
     for joined in range(1, min(len(common), MAX_JOINED) + 1):
-        yield _CANDIDATES.format(sql.SQL("@>"), common[:joined], COMMON_MATCHES)
+        words = common[:joined]
+        indexed = _CANDIDATES.format(sql.SQL("@>"), words, COMMON_MATCHES)
+        if NEWEST * math.prod(counts[word] / size for word in words) < COMMON_MATCHES:
+            yield indexed
+        else:
+            yield _NEWEST_FIRST.format(newest=NEWEST, words=words, indexed=indexed, limit=COMMON_MATCHES)

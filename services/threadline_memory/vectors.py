@@ -23,6 +23,7 @@ from threadline_memory.words import text_of
 BATCH = 64
 SHORTLIST = 300
 """A scope of this size or less is ranked exactly."""
+SAMPLE = 4000
 MAX_DIMENSIONS = 16_000
 MAX_TEXT_CHARACTERS = 2000
 """How much of a memory is embedded. In any script, that fits the context of hosted models."""
@@ -65,17 +66,22 @@ from unnest(%(ids)s::bigint[], %(vectors)b::text[]::{pgvector}.vector[]) as made
 cross join lateral (select scope from memories where scope = %(scope)s and id = made.id for key share) as still_there
 on conflict do nothing
 """
+# Sorting costs more than scanning. The shortlist of a sample bounds that of the whole, so most rows need no sorting.
 _NEAREST = """
+with differences as not materialized (
+    select id, signs operator({pgvector}.<~>) {pgvector}.binary_quantize(%(vector)s::{pgvector}.vector) as bits
+    from {table} where scope = %(scope)s
+), bound as (
+    select bits from (select bits from differences limit %(sample)s) as sample order by bits offset %(shortlist)s limit 1
+), shortlist as (
+    select id from differences where bits <= (select coalesce(min(bits), 'infinity') from bound)
+    order by bits limit %(shortlist)s
+)
 select id from (
     select id, -(
         embedding operator({pgvector}.<#>) {pgvector}.l2_normalize(%(vector)s::{pgvector}.vector)::{pgvector}.halfvec
     ) as similarity
-    from {table}
-    where scope = %(scope)s and id = any(array(
-        select id from {table} where scope = %(scope)s
-        order by signs operator({pgvector}.<~>) {pgvector}.binary_quantize(%(vector)s::{pgvector}.vector)
-        limit %(shortlist)s
-    ))
+    from {table} where scope = %(scope)s and id = any(array(select id from shortlist))
 ) as near
 where similarity >= %(least)s
 order by similarity desc, id desc limit %(limit)s
@@ -132,11 +138,8 @@ class Vectors:
         return space, [encode(vector).decode() for vector in made.vectors]
 
     async def nearest(self, scope: str, space: Space, vector: str, limit: int) -> list[int]:
-        least = self._min_similarity
-        rows = await self._rows(
-            space, _NEAREST, scope=scope, vector=vector, least=least, shortlist=SHORTLIST, limit=limit
-        )
-        return [id for (id,) in rows]
+        bounds = {"least": self._min_similarity, "sample": SAMPLE, "shortlist": SHORTLIST, "limit": limit}
+        return [id for (id,) in await self._rows(space, _NEAREST, scope=scope, vector=vector, **bounds)]
 
     async def behind(self, limit: int) -> list[str]:
         """Scopes that have memories with no vector. The order is random, so that replicas share the work."""
