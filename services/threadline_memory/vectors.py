@@ -72,7 +72,8 @@ with differences as not materialized (
     select id, signs operator({pgvector}.<~>) {pgvector}.binary_quantize(%(vector)s::{pgvector}.vector) as bits
     from {table} where scope = %(scope)s
 ), bound as (
-    select bits from (select bits from differences limit %(sample)s) as sample order by bits offset %(shortlist)s limit 1
+    select bits from (select bits from differences limit %(sample)s) as sample
+    order by bits offset %(shortlist)s limit 1
 ), shortlist as (
     select id from differences where bits <= (select coalesce(min(bits), 'infinity') from bound)
     order by bits limit %(shortlist)s
