@@ -10,15 +10,20 @@ if TYPE_CHECKING:
     from threadline.core.events import Entry
     from threadline.core.loop.compaction import Compaction
     from threadline.core.messages import Media, Message, Text
-    from threadline.core.options import Budget
     from threadline.core.runs import Run, Waiting
+    from threadline.core.spending import Budget
     from threadline.errors import ThreadlineError
+    from threadline.failures import AgentError
     from threadline.memory.options import Memory
     from threadline.plugins import Plugin, RunContext
+    from threadline.runnable import Flow, Runnable, function
     from threadline.tools import NotDone, Tool, ToolContext, tool
+    from threadline.workflows.context import WorkflowContext
+    from threadline.workflows.declaration import Workflow, workflow
 
 __all__ = [
     "Agent",
+    "AgentError",
     "App",
     "BlockingClient",
     "Budget",
@@ -26,6 +31,7 @@ __all__ = [
     "Compaction",
     "Delta",
     "Entry",
+    "Flow",
     "Media",
     "Memory",
     "Message",
@@ -33,20 +39,29 @@ __all__ = [
     "Plugin",
     "Run",
     "RunContext",
+    "Runnable",
     "Text",
     "ThreadlineError",
     "Tool",
     "ToolContext",
     "Toolbox",
     "Waiting",
+    "Workflow",
+    "WorkflowContext",
     "connect",
+    "function",
     "tool",
+    "workflow",
 ]
 
 _HOMES = {
     "agents": ("Agent", "App", "Toolbox"),
     "core.loop.compaction": ("Compaction",),
-    "core.options": ("Budget",),
+    "core.spending": ("Budget",),
+    "failures": ("AgentError",),
+    "runnable": ("Flow", "Runnable", "function"),
+    "workflows.context": ("WorkflowContext",),
+    "workflows.declaration": ("Workflow", "workflow"),
     "memory.options": ("Memory",),
     "plugins": ("Plugin", "RunContext"),
     "calls": ("Delta",),

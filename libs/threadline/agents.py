@@ -8,14 +8,17 @@ from typing import Any, get_args
 
 import msgspec
 
+from threadline.boundaries import Boundary
 from threadline.core.commands import check_seconds
 from threadline.core.loop.compaction import Compaction
-from threadline.core.options import Budget, Policy
+from threadline.core.options import Policy
+from threadline.core.spending import Budget
 from threadline.errors import InvalidError, SetupError
 from threadline.memory.options import Memory
 from threadline.outputs import schema_of
-from threadline.plugins import Plugin
+from threadline.plugins import Plugin, ToolRequest
 from threadline.plugins.instructions import Instruction, Writer
+from threadline.runnable import I, O, Runnable
 from threadline.state import StateType
 from threadline.tools import Tool, tool
 
@@ -32,7 +35,7 @@ class Toolbox:
 
 
 @dataclass(frozen=True, eq=False)
-class Agent:
+class Agent(Runnable[I, O]):
     """A model that may call tools until it has an answer."""
 
     name: str
@@ -51,7 +54,9 @@ class Agent:
     """For a server or toolbox, the only tools of it to offer. `*` matches any text."""
     skills: Sequence[str | Path] = ()
     """Folders to look in for `SKILL.md`, relative to the app's."""
-    output: Any = None
+    input: type[I] | Mapping[str, Any] | None = None
+    """The type of what it is given, as for `output`. By default anything, which the model reads as text or JSON."""
+    output: type[O] | Mapping[str, Any] | None = None
     """The type of the answer: a pydantic model, another type that pydantic knows, or a JSON Schema."""
     max_repairs: int = 2
     """How often the model may mend an answer that does not fit `output`."""
@@ -76,6 +81,14 @@ class Agent:
     budget: Budget | None = None
     compaction: Compaction | bool = True
     memory: Memory | bool = False
+    agents: "Sequence[Agent[Any, Any] | str]" = ()
+    """Agents that its model may call as tools. A name alone may be one that another app deploys."""
+    handoffs: "Sequence[Agent[Any, Any] | str]" = ()
+    """Model agents of the same app to which its model may hand the thread."""
+    accepts: Callable[[ToolRequest[Any]], Any] | None = None
+    """Is shown each handoff to this agent. It refuses with False or with its reason."""
+    takes: Boundary = field(init=False, repr=False)
+    gives: Boundary = field(init=False, repr=False)
     state_type: StateType = field(init=False, repr=False)
     own_tools: dict[str, Tool[..., Any]] = field(init=False, repr=False)
     output_schema: dict[str, Any] | None = field(init=False, repr=False)
@@ -89,9 +102,25 @@ class Agent:
             if self.approval_timeout is not None:
                 check_seconds("approval_timeout", self.approval_timeout)
             object.__setattr__(self, "state_type", StateType(self.state))
+            object.__setattr__(self, "takes", Boundary(Any if self.input is None else self.input))
+            object.__setattr__(self, "gives", Boundary(str if self.output is None else self.output))
+            if self.input is not None:
+                schema_of(self.input, "input")
             object.__setattr__(self, "output_schema", None if self.output is None else schema_of(self.output))
         except InvalidError as error:
             raise SetupError(f"Agent {self.name!r}: {error}") from None
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def parts(self) -> tuple[Runnable[Any, Any] | str, ...]:
+        return (*self.agents, *self.handoffs)
+
+    @property
+    def needs_model(self) -> bool:
+        return True
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -135,6 +164,10 @@ class Agent:
             return "budget must be a Budget, such as budget=Budget(tokens=100_000)."
         if not isinstance(self.compaction, Compaction | bool) or not isinstance(self.memory, Memory | bool):
             return "compaction and memory must be True, False, or a Compaction and a Memory."
+        if not _is_list_of(self.agents, Agent | str) or not _is_list_of(self.handoffs, Agent | str):
+            return 'agents and handoffs must be lists of agents and names. Give a composition one with .named("...").'
+        if self.accepts is not None and not callable(self.accepts):
+            return "accepts must be a function."
         if not _is_list_of(self.servers, str):
             return 'servers must be a list of names, such as servers=["time"].'
         if not _is_list_of(self.toolboxes, Toolbox | str):
@@ -157,21 +190,31 @@ class Agent:
 
 
 class App:
-    """The agents and toolboxes that are deployed together. A toolbox that an agent holds need not be given again."""
+    """The agents and toolboxes that are deployed together. Those that an agent holds need not be given again."""
 
-    def __init__(self, *members: Agent | Toolbox) -> None:
-        self.agents: dict[str, Agent] = {}
+    def __init__(self, *members: Agent[Any, Any] | Toolbox) -> None:
+        self.agents: dict[str, Agent[Any, Any]] = {}
         self.toolboxes: dict[str, Toolbox] = {}
         for member in members:
+            if isinstance(member, Runnable) and not isinstance(member, Agent):
+                raise SetupError(f'An agent in an App needs a name. Give this {member.label} one with .named("...").')
             if not isinstance(member, Agent | Toolbox):
                 raise SetupError(
                     f"App takes agents, as in App(support, triage), and was given {type(member).__name__}."
                 )
-            if isinstance(member, Agent) and self.agents.setdefault(member.name, member) is not member:
-                raise SetupError(f"The app has two agents named {member.name!r}. Rename one.")
-            for toolbox in member.toolboxes if isinstance(member, Agent) else [member]:
-                if isinstance(toolbox, Toolbox) and self.toolboxes.setdefault(toolbox.name, toolbox) is not toolbox:
-                    raise SetupError(f"The app has two toolboxes named {toolbox.name!r}. Rename one.")
+            self._add(member)
+
+    def _add(self, member: Agent[Any, Any] | Toolbox) -> None:
+        known: dict[str, Any] = self.agents if isinstance(member, Agent) else self.toolboxes
+        if member.name in known:
+            if known[member.name] is not member:
+                what = "agents" if isinstance(member, Agent) else "toolboxes"
+                raise SetupError(f"The app has two {what} named {member.name!r}. Rename one.")
+            return
+        known[member.name] = member
+        for held in (*member.toolboxes, *member.reaches()) if isinstance(member, Agent) else ():
+            if isinstance(held, Agent | Toolbox):
+                self._add(held)
 
 
 def _check_name(what: str, name: object) -> None:

@@ -14,7 +14,8 @@ An empty message to the queue group asks whether any executor is there, and is a
 from typing import Any, Literal
 
 from threadline.core.messages import Message, Prompt
-from threadline.core.steps import Allowance, CallTool, Exchange, Fetch, Kind, ListTools, Reconcile
+from threadline.core.spending import Allowance
+from threadline.core.steps import CallTool, Exchange, Fetch, Kind, ListTools, Reconcile
 from threadline.core.thread import Address
 from threadline.core.values import Record
 
@@ -46,6 +47,8 @@ class Call(Record, frozen=True):
     """The thread's, for a tool."""
     exchanges: tuple[Exchange, ...] = ()
     """What earlier attempts at this call asked of a person, and were told."""
+    owner: str | None = None
+    """The agent whose inbox the thread uses, if it has handed the thread to `agent`."""
 
     @property
     def address(self) -> Address:

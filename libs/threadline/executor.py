@@ -216,4 +216,4 @@ def _report(call: Call, outcome: Result | Failure) -> tuple[Report, bytes]:
 
 
 async def _deposit(store: Store, call: Call, report: Report) -> None:
-    await persist(lambda: store.inbox.send(call.address, call.agent, report))
+    await persist(lambda: store.inbox.send(call.address, call.owner or call.agent, report))

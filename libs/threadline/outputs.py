@@ -13,7 +13,7 @@ MAX_SCHEMA_BYTES = 64 * 1024
 """Checking a schema holds up its process, for a time that grows with its size."""
 
 
-def schema_of(output: Any) -> dict[str, Any]:
+def schema_of(output: Any, what: str = "output") -> dict[str, Any]:
     """`output` is a JSON Schema already, or a type that pydantic can validate, such as a model or `list[int]`."""
     if isinstance(output, Mapping):
         schema_validator(output)
@@ -26,7 +26,7 @@ def schema_of(output: Any) -> dict[str, Any]:
         return pydantic.TypeAdapter(output).json_schema()
     except (pydantic.PydanticUserError, TypeError) as error:
         reason = str(error).splitlines()[0][:200]
-        raise InvalidError(f"The output must be a pydantic model, a type or a JSON Schema ({reason}).") from None
+        raise InvalidError(f"The {what} must be a pydantic model, a type or a JSON Schema ({reason}).") from None
 
 
 def schema_validator(schema: Mapping[str, Any]) -> "Validator":

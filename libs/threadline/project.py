@@ -93,6 +93,8 @@ def _with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
         typed_params(dict(agent.params))
     except ValueError as error:
         raise blame("params", agent.name, f"Agent {agent.name!r}: params {error}.") from None
+    if not (agent.needs_model or agent.models or config.default_model):
+        return agent
     if len(agent.models) > 1:
         return dataclasses.replace(agent, model=[_model(agent, each, config, blame) for each in agent.models])
     return dataclasses.replace(agent, model=_model(agent, next(iter(agent.models), None), config, blame))

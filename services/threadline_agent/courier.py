@@ -15,7 +15,16 @@ from threadline.core.commands import Report
 from threadline.core.loop.definition import Definition
 from threadline.core.recovery import MAX_ATTEMPTS
 from threadline.core.run_state import Step
-from threadline.core.steps import UNKNOWN_OUTCOME, Ask, CallModel, CallTool, Consult, Reconcile, Summarise, needs_ticket
+from threadline.core.steps import (
+    UNKNOWN_OUTCOME,
+    CallModel,
+    CallTool,
+    Generate,
+    Reconcile,
+    Sent,
+    Summarise,
+    needs_ticket,
+)
 from threadline.core.thread import Thread
 from threadline.core.values import Failure, encode
 from threadline.errors import TooLargeError
@@ -55,29 +64,18 @@ class Heard(Enum):
 def make_call(thread: Thread, agent: Definition, step: Step) -> Call:
     """It gets its time to expire when it is sent."""
     run, effect = thread.current, step.effect
-    assert run is not None and effect is not None and not isinstance(effect, Ask | Consult)
+    assert run is not None and isinstance(effect, Sent)
     request: Request
-    if isinstance(effect, CallModel | Summarise):
-        is_quiet = isinstance(effect, Summarise) or "after_model" in agent.hooks
+    if isinstance(effect, CallModel | Summarise | Generate):
+        is_quiet = not isinstance(effect, CallModel) or "after_model" in agent.speaker(thread).hooks
         request = ModelRequest(*window.request(thread, effect), effect.allowance, is_quiet)
     else:
         request = effect
     tenant, name = thread.address.tenant, thread.address.thread
     state = thread.state if isinstance(effect, CallTool | Reconcile) else {}
-    return Call(
-        tenant,
-        name,
-        agent.name,
-        run.id,
-        step.id,
-        step.attempt,
-        0,
-        request,
-        run.user,
-        run.metadata,
-        state,
-        step.exchanges,
-    )
+    speaker = agent.speaker(thread).name
+    who, owner = (run.user, run.metadata), None if speaker == agent.name else agent.name
+    return Call(tenant, name, speaker, run.id, step.id, step.attempt, 0, request, *who, state, step.exchanges, owner)
 
 
 class Courier:

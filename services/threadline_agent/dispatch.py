@@ -11,7 +11,7 @@ from threadline.core.commands import Report
 from threadline.core.draft import Draft
 from threadline.core.loop.definition import Definition
 from threadline.core.run_state import Step
-from threadline.core.steps import Ask, Consult, Result
+from threadline.core.steps import Local, Result, Sent
 from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure, encode
 from threadline.store import Store
@@ -24,6 +24,7 @@ Attempt = tuple[str, str, int]
 ABANDON_PAUSES = (0.05, 0.1, 0.25, 0.6, 1.0, 3.0, 0.0)
 """What follows each Abandon that finds no holder. They span as long as a courier would look for one."""
 
+_DONE_BY_SOMEONE = Sent | Local
 _CONFIRM = encode(Confirm())
 _PROBE = encode(Probe())
 _ABANDON = encode(Abandon())
@@ -32,12 +33,12 @@ _ABANDON = encode(Abandon())
 def _running(thread: Thread) -> dict[Attempt, Step]:
     if (run := thread.current) is None:
         return {}
-    steps = (step for step in run.steps.values() if step.state == "running" and not isinstance(step.effect, Ask))
+    steps = (step for step in run.open_steps if step.state == "running" and isinstance(step.effect, _DONE_BY_SOMEONE))
     return {(run.id, step.id, step.attempt): step for step in steps}
 
 
 def _movable(thread: Thread) -> dict[Attempt, Step]:
-    if thread.current is None or thread.current.is_parked:
+    if thread.current is None or thread.current.is_parked or thread.current.asking("code_changed"):
         return {}
     return {attempt: step for attempt, step in _running(thread).items() if step.due is None}
 
@@ -116,7 +117,7 @@ class Dispatch:
             (event.run, event.step) for event in draft.events if isinstance(event, ev.StepStarted | ev.StepRetried)
         ]
         for attempt, step in movable.items():
-            if isinstance(step.effect, Consult):
+            if isinstance(step.effect, Local):
                 if attempt not in self._local:
                     self._local[attempt] = self._do(thread, attempt, step)
             elif attempt not in self._couriers:
@@ -142,8 +143,9 @@ class Dispatch:
                 result, error = (None, outcome) if isinstance(outcome, Failure) else (outcome, None)
                 self._hear(attempt, Report(*attempt, result, error))
 
-        assert self._agent.work is not None
-        task = self._tasks.spawn(self._agent.work(thread, thread.runs[attempt[0]], step))
+        work = self._agent.speaker(thread).work
+        assert work is not None
+        task = self._tasks.spawn(work(thread, thread.runs[attempt[0]], step))
         task.add_done_callback(report)
         return task
 

@@ -6,10 +6,10 @@ from functools import partial
 
 from threadline.bus import Delivery
 from threadline.bus.base import MAX_MESSAGE_BYTES
-from threadline.core import admission, recovery
-from threadline.core.commands import Alarm, Report
+from threadline.core import admission, children, recovery
+from threadline.core.commands import Alarm, Report, Returned
 from threadline.core.draft import Draft
-from threadline.core.events import RunCancelled, RunCompleted, RunFailed, StepStarted
+from threadline.core.events import OutboxSent, RunCancelled, RunCompleted, RunFailed, StepStarted
 from threadline.core.loop.definition import Definition
 from threadline.core.loop.queueing import advance
 from threadline.core.ownership import MAX_CLAIMS, Verdict, judge
@@ -24,6 +24,7 @@ from threadline.store.inbox import Pending
 from threadline.store.log import Head
 from threadline.store.snapshots import SNAPSHOT_EVERY, freeze
 from threadline.tasks import Tasks, persist
+from threadline_agent import post
 from threadline_agent.dispatch import Dispatch
 from threadline_agent.strays import Strays
 
@@ -72,6 +73,8 @@ class Owner:
         self._polled_at = asyncio.get_running_loop().time()
         self._must_poll = False
         self._armed: list[Alarm] = []
+        self._posted: tuple[int, list[Returned]] = (0, [])
+        """How many letters have been sent since the last commit, and what came back undelivered."""
         self._is_leaving = False
         self._is_done = False
 
@@ -178,7 +181,11 @@ class Owner:
         commands = await self._read_inbox(to_the_end=bool(doubters))
         cursor = commands[-1].sequence if commands else fold.cursor
 
-        draft = Draft(fold.thread, self._store.bus.now(), self._agent.hooks if claims <= MAX_CLAIMS else frozenset())
+        draft = Draft(
+            fold.thread,
+            self._store.bus.now(),
+            self._agent.speaker(fold.thread).hooks if claims <= MAX_CLAIMS else frozenset(),
+        )
         # After a crash, the next run gets a turn of its own. Else its crash would be charged to the run before it.
         suspect = fold.thread.current if claims else None
         dispatch.begin(fold.thread)
@@ -187,6 +194,7 @@ class Owner:
                 admission.settle(draft, news)
             else:
                 draft.add(news)
+        self._note_posted(draft)
         for pending in commands:
             admission.admit(draft, pending.sequence, pending.command)
         if claims <= MAX_CLAIMS:
@@ -197,7 +205,8 @@ class Owner:
         all_alarms = admission.alarms(fold.thread)
         alarms = [alarm for alarm in all_alarms if alarm not in self._armed]
         has_more = cursor < self._newest or bool(suspect and suspect.has_ended and fold.thread.queue)
-        holds_lease = has_more or bool(alarms) or dispatch.has_work(fold.thread)
+        letters = fold.thread.outbox[: post.MAX_LETTERS_PER_COMMIT]
+        holds_lease = has_more or bool(alarms or letters) or dispatch.has_work(fold.thread)
         await dispatch.void_tickets(fold.thread)
         if draft.events or cursor != fold.cursor or fold.lease != self._message or not holds_lease:
             await self._commit(draft, cursor, self._message if holds_lease else None)
@@ -207,9 +216,18 @@ class Owner:
         for alarm in alarms:
             await persist(partial(self._store.inbox.send_when_due, self._address, self._agent.name, alarm))
         self._armed = all_alarms
-        if has_more or alarms or (self._is_leaving and not dispatch.is_working_here):
+        if letters:
+            self._posted = len(letters), await post.send(self._store, self._address.tenant, self._agent.name, letters)
+        if has_more or alarms or letters or (self._is_leaving and not dispatch.is_working_here):
             self._has_news.set()
         return holds_lease
+
+    def _note_posted(self, draft: Draft) -> None:
+        (count, undelivered), self._posted = self._posted, (0, [])
+        if count:
+            draft.add(OutboxSent(count))
+        for notice in undelivered:
+            children.hear(draft, notice)
 
     async def _read_inbox(self, *, to_the_end: bool) -> list[Pending]:
         """As many commands as one commit takes. `_newest` then tells whether there are more."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from threadline.core.loop.definition import Definition
 from threadline.core.loop.turns import prompt_of
 from threadline.core.run_state import RunState
-from threadline.core.steps import CallTool, Consult, Ending, ModelReply, ToolOutput
+from threadline.core.steps import CallAgent, CallTool, Consult, Ending, ModelReply, ToolOutput
 from threadline.core.thread import Thread
 from threadline.core.values import encode
 from threadline.plugins import contexts as cx
@@ -50,7 +50,7 @@ def scene(thread: Thread, run: RunState, agent: Definition, question: Consult, n
             shown = {"tool": question.tool, "arguments": copy.deepcopy(question.arguments), "is_approved": is_approved}
             changes = _nothing if is_approved else _if_changed("arguments", question.arguments)
             return Scene(cx.ToolRequest, shown, changes, (Stop, Block, Retry, Deny, Ask, Supply))
-        case "after_tool" if step and isinstance(step.effect, CallTool):
+        case "after_tool" if step and isinstance(step.effect, CallTool | CallAgent):
             text = step.result.text if isinstance(step.result, ToolOutput) else step.error.message if step.error else ""
             return _outcome(step.effect, text, step.error is not None)
         case "turn_end" if step and isinstance(step.result, ModelReply):
@@ -76,11 +76,12 @@ def _request(thread: Thread, run: RunState, agent: Definition) -> Scene:
     return Scene(cx.ModelRequest, shown | {"turn": run.turn + 1}, changes)
 
 
-def _outcome(call: CallTool, text: str, is_error: bool) -> Scene:
+def _outcome(call: CallTool | CallAgent, text: str, is_error: bool) -> Scene:
     def changes(ctx: cx.ToolResponse[Any]) -> Changes:
         return {} if (ctx.result, ctx.is_error) == (text, is_error) else {"text": ctx.result, "is_error": ctx.is_error}
 
-    shown = {"tool": call.tool, "arguments": copy.deepcopy(call.arguments), "result": text, "is_error": is_error}
+    arguments = call.arguments if isinstance(call, CallTool) else {"input": call.input}
+    shown = {"tool": call.tool, "arguments": copy.deepcopy(arguments), "result": text, "is_error": is_error}
     return Scene(cx.ToolResponse, shown, changes)
 
 

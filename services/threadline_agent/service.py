@@ -21,6 +21,7 @@ from threadline.threads import MAX_THREADS, Threads
 from threadline_agent.definitions import define
 from threadline_agent.owner import Owner
 from threadline_agent.strays import Strays
+from threadline_agent.team import Team, describe
 
 log = structlog.get_logger()
 
@@ -34,16 +35,18 @@ async def serve(
 ) -> AsyncIterator[list[str]]:
     """Drive up to `slots` threads of each agent at once. On leaving, hand them to other workers."""
     threads = Threads(MAX_THREADS)
-    definitions = [define(agent, store, threads) for agent in agents.values()]
+    named = any(isinstance(each, str) for agent in agents.values() for each in agent.agents)
+    others = await persist(partial(store.registry.all, AgentInfo), START_SECONDS) if named else []
+    team = Team(agents, {info.name: info for info in others})
+    team.definitions.update({name: define(agent, team, store, threads) for name, agent in agents.items()})
     worker = Worker(store, lease)
     for agent in agents.values():
-        info = AgentInfo(agent.name, agent.description, agent.models, tuple(agent.own_tools), agent.toolbox_names)
-        await persist(partial(store.registry.register, info), START_SECONDS)
+        await persist(partial(store.registry.register, describe(agent)), START_SECONDS)
     arrivals = await store.bus.subscribe(store.subjects.every_arrival, worker.on_arrival)
     worker.tasks.spawn(worker.keep_leases())
     consumers = []
     try:
-        for definition in definitions:
+        for definition in team.definitions.values():
             consume = partial(
                 store.bus.consume,
                 store.subjects.INBOX,

@@ -43,11 +43,11 @@ async def serve(
     jobs = Jobs(executor.linger)
     pool = Threads(threads)
     registrar = Registrar(store.registry)
-    app = App(*(agents.values() if isinstance(agents, Mapping) else agents), *toolboxes)
+    served = list(agents.values() if isinstance(agents, Mapping) else agents)
     memories = {name: agent.memory_options for name, agent in app.agents.items()}
     functions = {
         name: FunctionToolbox(tools, jobs, pool, lambda agent: MemoryAccess(store, memories.get(agent)))
-        for name, tools in _python_tools(app, config.folder if config else Path.cwd()).items()
+        for name, tools in _python_tools(served, toolboxes, config.folder if config else Path.cwd()).items()
     }
     servers: dict[str, ServerToolbox] = {}
     if config is not None:
@@ -75,9 +75,10 @@ async def serve(
             await asyncio.gather(registrar.close(), *(server.close() for server in servers.values()))
 
 
-def _python_tools(app: App, folder: Path) -> dict[str, Mapping[str, AnyTool]]:
+def _python_tools(agents: list[Agent], toolboxes: Iterable[Toolbox], folder: Path) -> dict[str, Mapping[str, AnyTool]]:
+    app = App(*(each for agent in agents for each in agent.toolboxes if isinstance(each, Toolbox)), *toolboxes)
     tools: dict[str, Mapping[str, AnyTool]] = {name: toolbox.tools for name, toolbox in app.toolboxes.items()}
-    for agent in app.agents.values():
+    for agent in agents:
         tools[own_toolbox(agent.name)] = agent.own_tools
         if agent.skills:
             tools[agent.skills_toolbox] = skill_tools(agent.skills, folder)

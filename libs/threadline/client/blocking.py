@@ -61,6 +61,7 @@ class BlockingClient:
     cancel = _blocking(Client.cancel)
     pause = _blocking(Client.pause)
     resume = _blocking(Client.resume)
+    signal = _blocking(Client.signal)
     state = _blocking(Client.state)
     call_tool = _blocking(Client.call_tool)
     complete = _blocking(Client.complete)

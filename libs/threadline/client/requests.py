@@ -10,7 +10,8 @@ import msgspec
 
 from threadline.core.commands import Start
 from threadline.core.messages import Media, Message, Text
-from threadline.core.options import NO_OPTIONS, Action, Budget, Options, Policy
+from threadline.core.options import NO_OPTIONS, Action, Options, Policy
+from threadline.core.spending import Budget
 from threadline.core.values import MAX_VALUE_BYTES
 from threadline.errors import InvalidError, SetupError, TooLargeError
 from threadline.outputs import schema_of

@@ -16,7 +16,7 @@ from threadline.client.room import Room
 from threadline.client.telling import Story, told
 from threadline.client.watch import Watch, refuse
 from threadline.core import admission
-from threadline.core.commands import Cancel, Command, Pause, Resume, Start, serialise
+from threadline.core.commands import Cancel, Command, Pause, Resume, Signal, Start, serialise
 from threadline.core.events import Entry
 from threadline.core.options import Action
 from threadline.core.runs import Run
@@ -120,6 +120,12 @@ class Runs:
         """A run that is not paused stays as it is."""
         return await self._control(thread, Resume(id, **signature), wait)
 
+    async def signal(
+        self, thread: str, run: str, name: str, value: Any = None, *, id: str | None = None, wait: float | None = 0
+    ) -> Run:
+        """Give a workflow a value that it waits for, or will. A repeat with the same `id` is harmless."""
+        return await self._control(thread, Signal(run, name, value, id), wait)
+
     async def events(
         self, thread: str, *, after: int = 0, follow: bool = False, deltas: bool = False, held: bool = False
     ) -> AsyncGenerator[Entry | Delta, None]:
@@ -171,13 +177,15 @@ class Runs:
         address = self._address(f"thread-{digest(start.id)[:20]}" if thread is None else thread)
         return Watch(self.store, address, is_new=is_new, detail=detail), start
 
-    async def _control(self, thread: str, command: Pause | Resume, wait: float | None) -> Run:
+    async def _control(self, thread: str, command: Pause | Resume | Signal, wait: float | None) -> Run:
         serialise(command)
         check_wait(wait)
         async with Watch(self.store, self._address(thread)) as watch:
             watch.find(command.run)
             if not watch.run.has_ended:
                 await self._apply(watch, command)
+            elif isinstance(command, Signal) and (failure := admission.objection(watch.fold.thread, command)):
+                refuse(failure)
             return await self._outcome(watch, wait)
 
     async def _apply(self, watch: Watch, command: Command, *, to_the_end: bool = False) -> None:

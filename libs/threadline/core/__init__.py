@@ -3,12 +3,14 @@
 Data flows one way. Read the files in this order:
 
     messages, steps   the vocabulary: conversations, effects and their results
+    spending          budgets
     commands, options what a thread can be asked
     events            what a thread records, and the commit that carries them
     thread, run_state the fold of those events
     draft             the next commit, which every decision adds to
     admission         command -> events
       asking            what a person is asked, and which answers fit
+      children          what a child tells its parent, in the `letters` that the fold calls for
       endings           what the end of a run closes
       state, patches    how changes to the thread's state merge
     recovery          what follows a lost step

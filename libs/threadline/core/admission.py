@@ -2,16 +2,45 @@
 
 from msgspec import structs
 
-from threadline.core import asking, endings, state
+from threadline.core import asking, children, endings, state
 from threadline.core import events as ev
-from threadline.core.commands import Alarm, Answer, Cancel, Command, Notice, Pause, Report, Resume, Start
+from threadline.core.commands import (
+    Alarm,
+    Answer,
+    Asked,
+    Cancel,
+    Command,
+    Notice,
+    Pause,
+    Report,
+    Resume,
+    Returned,
+    Settled,
+    Signal,
+    Spawn,
+    Start,
+)
 from threadline.core.draft import Draft
 from threadline.core.run_state import STOP_ALARM, RunState, Step
-from threadline.core.steps import RESULT_OF, UNKNOWN_OUTCOME, Ask, CallTool, Decision, Question, Result, ToolOutput
+from threadline.core.steps import (
+    RESULT_OF,
+    UNKNOWN_OUTCOME,
+    Ask,
+    CallTool,
+    Decision,
+    Ending,
+    Question,
+    Result,
+    Sleep,
+    ToolOutput,
+    Value,
+)
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
 
 MAX_QUEUED_RUNS = 1000
+MAX_SIGNALS = 1000
+"""That one run has been sent and has not taken."""
 
 
 def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> None:
@@ -19,6 +48,9 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
     thread = draft.thread
     if sequence in thread.rejections:
         return
+    parent = None
+    if isinstance(command, Spawn):
+        parent, command = command.parent, command.start
     if isinstance(command, Start) and command.id is None:
         command = structs.replace(command, id=run_id(command, sequence))
     if error := (command if isinstance(command, Failure) else objection(thread, command)):
@@ -28,16 +60,23 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
         case Start(id=str(id)) if id not in thread.runs:
             # A run that fails, unlike a rejection, can be looked up by a sender who was told "queued".
             busy = overflow(thread)
-            draft.add(
-                ev.RunQueued(id, command.input, command.fingerprint, command.user, command.metadata, command.options)
-            )
+            asked = (command.input, command.fingerprint, command.user, command.metadata, command.options)
+            draft.add(ev.RunQueued(id, *asked, parent))
             if busy:
                 draft.add(ev.RunFailed(id, busy))
         case Cancel() if not thread.runs[command.run].has_ended:
             endings.cancel(draft, thread.runs[command.run])
-        case Answer() if found := _open_ask(thread, command.waiting):
-            run, step, _ = found
+        case Answer() if found := thread.open_ask(command.waiting):
+            run, step, ask = found
             draft.add(ev.StepCompleted(run.id, step.id, command.decision))
+            if ask.reason in ("parked", "code_changed") and ask.origin is None and command.resolve == "fail":
+                # Without its hooks: the run's code is what cannot be trusted.
+                error = Failure(ask.reason, f"A person failed the run. {ask.text}")
+                endings.record(draft, run, Ending("failed", error=error))
+        case Signal() if command.id not in thread.runs[command.run].signalled:
+            draft.add(ev.SignalReceived(command.run, command.name, command.value, command.id))
+        case Returned() | Asked() | Settled():
+            children.hear(draft, command)
         case Pause() if not (run := thread.runs[command.run]).is_over and not run.asking("paused"):
             text = (
                 f"Paused{f' by {command.by}' if command.by else ''}{f': {command.reason}' if command.reason else '.'}"
@@ -55,7 +94,9 @@ def _wake(draft: Draft, run: RunState, alarm: Alarm) -> None:
     step = run.steps.get(alarm.step)
     if step is not None and step.due == alarm.due:
         draft.add(ev.TimerFired(run.id, step.id))
-        if isinstance(step.effect, Ask):
+        if isinstance(step.effect, Sleep):
+            draft.add(ev.StepCompleted(run.id, step.id, Value()))
+        elif isinstance(step.effect, Ask) and step.effect.expires is not None:
             draft.add(ev.StepFailed(run.id, step.id, Failure(asking.EXPIRED, "Nobody answered in time.")))
     elif run.progress.alarms.get(alarm.step) == alarm.due and not run.is_over and run.leader is None:
         if alarm.step == STOP_ALARM:
@@ -69,7 +110,7 @@ def alarms(thread: Thread) -> list[Alarm]:
     return [
         Alarm(run.id, step, due)
         for run in thread.started
-        for step, due in (*run.progress.alarms.items(), *((step.id, step.due) for step in run.steps.values()))
+        for step, due in (*run.progress.alarms.items(), *((step.id, step.due) for step in run.open_steps))
         if due is not None
     ]
 
@@ -83,10 +124,15 @@ def objection(thread: Thread, command: Command | Notice) -> Failure | None:
     match command:
         case Start(id=str(id)) if id in thread.runs and thread.runs[id].fingerprint != command.fingerprint:
             return id_reused(id)
-        case Cancel() | Pause() | Resume() if command.run not in thread.runs:
+        case Cancel() | Pause() | Resume() | Signal() if command.run not in thread.runs:
             return Failure("not_found", f"The thread has no run {command.run!r}.")
         case Pause() if (run := thread.runs[command.run]).leader and not run.has_ended:
             return Failure("conflict", f"The run {run.id!r} has joined the run {run.leader!r}. Pause that one.")
+        case Signal() if command.id not in (run := thread.runs[command.run]).signalled:
+            if run.is_over:
+                return Failure("conflict", f"The run {run.id!r} has ended, so it takes no signal.")
+            if sum(map(len, run.progress.signals.values())) >= MAX_SIGNALS:
+                return Failure("busy", f"The run has {MAX_SIGNALS} signals that it has not taken, which is the limit.")
         case Answer():
             return _objection_to_answer(thread, command)
     return None
@@ -113,7 +159,7 @@ def id_reused(id: str) -> Failure:
 def _objection_to_answer(thread: Thread, answer: Answer) -> Failure | None:
     if answer.waiting not in thread.asked:
         return Failure("not_found", f"Nothing in the thread has waited under the id {answer.waiting!r}.")
-    if found := _open_ask(thread, answer.waiting):
+    if found := thread.open_ask(answer.waiting):
         misfit = asking.misfit(found[2], answer.decision)
         return None if misfit is None else Failure("invalid", misfit)
     _, earlier = thread.asked[answer.waiting]
@@ -122,11 +168,6 @@ def _objection_to_answer(thread: Thread, answer: Answer) -> Failure | None:
     if earlier.substance != answer.decision.substance:
         return answered_otherwise(answer.waiting)
     return None
-
-
-def _open_ask(thread: Thread, id: str) -> tuple[RunState, Step, Ask] | None:
-    run = thread.runs[thread.asked[id][0]]
-    return next(((run, step, ask) for step, ask in run.asks if ask.id == id), None)
 
 
 def settle(draft: Draft, report: Report) -> None:
@@ -155,7 +196,7 @@ def settle(draft: Draft, report: Report) -> None:
 def _flaw_in(step: Step, result: Result | None) -> str | None:
     if isinstance(result, Question) and isinstance(step.effect, CallTool):
         return None
-    if step.effect is None or not isinstance(result, RESULT_OF[type(step.effect)]):
+    if step.effect is None or not isinstance(result, RESULT_OF.get(type(step.effect), ())):
         return "Its executor sent a result of the wrong kind."
     if isinstance(result, ToolOutput) and result.patch and (flaw := state.flaw_in(result.patch)):
         return f"Its executor sent a patch that cannot be merged: {flaw}."

@@ -52,7 +52,7 @@ def misfit(ask: Ask, decision: Decision) -> str | None:
             supplied = given.result is not None and given == Decision(resolve="result", result=given.result)
             fits = supplied or given in (_RETRY, _FAIL)
             form = '"resolve": "retry" or "fail", or "resolve": "result" with a "result"'
-        case "parked":
+        case "parked" | "code_changed":
             fits, form = given in (_RETRY, _FAIL), '"resolve": "retry" or "fail"'
         case "paused":
             fits, form = given == _YES, '"approve": true, which resumes the run'

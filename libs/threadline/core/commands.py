@@ -4,9 +4,10 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from threadline.core.messages import flaw_in
-from threadline.core.options import NO_OPTIONS, Options, Policy, SetHistory, UseTool, flaw_in_amounts
-from threadline.core.steps import Decision, Result
+from threadline.core.messages import Usage, flaw_in
+from threadline.core.options import NO_OPTIONS, Options, Parent, Policy, SetHistory, UseTool
+from threadline.core.spending import NO_SHARE, Share, flaw_in_amounts
+from threadline.core.steps import Ask, Decision, Ending, Result
 from threadline.core.values import Failure, Record, as_json, check_depth, check_name, digest, encode
 from threadline.errors import InvalidError
 
@@ -67,7 +68,16 @@ class Resume(Record, frozen=True, tag="resume"):
     reason: str | None = None
 
 
-Command = Start | Answer | Cancel | Pause | Resume
+class Signal(Record, frozen=True, tag="signal"):
+    """Give a workflow a value that it waits for, or will. A repeat with the same `id` is harmless."""
+
+    run: str
+    name: str
+    value: Any = None
+    id: str | None = None
+
+
+Command = Start | Answer | Cancel | Pause | Resume | Signal
 
 
 class Report(Record, frozen=True, tag="report"):
@@ -86,7 +96,47 @@ class Alarm(Record, frozen=True, tag="alarm"):
     due: float
 
 
-Notice = Report | Alarm
+class Spawn(Record, frozen=True, tag="spawn"):
+    start: Start
+    parent: Parent
+
+
+class Returned(Record, frozen=True, tag="returned"):
+    """A child has ended. `unsettled` is what it had set aside for children whose spending it never learnt."""
+
+    run: str
+    step: str
+    ending: Ending
+    usage: Usage
+    has_acted: bool = False
+    unsettled: Share = NO_SHARE
+
+
+class Asked(Record, frozen=True, tag="asked"):
+    """A child, or one below it, waits for a person."""
+
+    run: str
+    step: str
+    ask: Ask
+
+
+class Settled(Record, frozen=True, tag="settled"):
+    """What was `Asked` no longer waits. Without a `decision`, nobody answered it."""
+
+    waiting: str
+    decision: Decision | None = None
+
+
+Notice = Report | Alarm | Spawn | Returned | Asked | Settled
+
+
+class Letter(Record, frozen=True):
+    """What a commit calls for in another thread's inbox."""
+
+    agent: str
+    thread: str
+    content: Spawn | Returned | Asked | Settled | Answer | Cancel
+
 
 _commands = msgspec.json.Decoder(Command)
 _notices = msgspec.json.Decoder(Notice)
@@ -135,6 +185,12 @@ def check(command: Command | Notice) -> None:
                 raise InvalidError(f"A top-up {flaw}.")
         case Cancel():
             check_name("run id", command.run)
+        case Signal():
+            check_name("run id", command.run)
+            check_name("signal's name", command.name)
+            check_depth("signal's value", command.value)
+            if command.id is not None:
+                check_name("signal's id", command.id)
         case Pause() | Resume():
             check_name("run id", command.run)
             _check_signature(command.by, command.reason)

@@ -2,7 +2,7 @@
 
 from threadline.core import events as ev
 from threadline.core.run_state import RunState, Step
-from threadline.core.steps import CallModel, CallTool, Hook, Result
+from threadline.core.steps import CallAgent, CallModel, CallTool, Hook, Result
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
 
@@ -36,4 +36,8 @@ class Draft:
     def _is_judged(self, step: Step, outcome: Result | Failure) -> bool:
         if isinstance(step.effect, CallModel):
             return "after_model" in self.hooks and not isinstance(outcome, Failure)
-        return isinstance(step.effect, CallTool) and "after_tool" in self.hooks
+        return (
+            isinstance(step.effect, CallTool | CallAgent)
+            and step.effect.tool is not None
+            and "after_tool" in self.hooks
+        )

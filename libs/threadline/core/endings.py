@@ -3,10 +3,10 @@
 from threadline.core import events as ev
 from threadline.core import state
 from threadline.core.draft import Draft
-from threadline.core.run_state import RUN_END, RunState
-from threadline.core.steps import CallTool, Consult, Ending, needs_ticket
+from threadline.core.run_state import RUN_END, RunState, Step
+from threadline.core.steps import CallAgent, CallTool, Consult, Ending, needs_ticket
 from threadline.core.thread import CANCELLED
-from threadline.core.values import Failure
+from threadline.core.values import Failure, as_text
 
 _NOTES = {
     "completed": "[This request was stopped.]",
@@ -50,6 +50,9 @@ def record(draft: Draft, run: RunState, ending: Ending) -> None:
     has_spoken = run.state == "running" and run.options.is_spoken and not run.progress.is_held
     is_answered = has_spoken and ending.status == "completed" and thread.messages[-1].role == "assistant"
     note = _NOTES[ending.status] if has_spoken and not is_answered and thread.current is run else None
+    if note is not None and ending.status == "completed" and run.turn == 0:
+        # No model spoke, so the output is the answer. A child's thread has no later message to read it.
+        note = as_text(ending.output) if run.parent is None else None
     if ending.status == "completed":
         draft.add(ev.RunCompleted(run.id, ending.output, ending.stop_reason, note))
     else:
@@ -63,14 +66,17 @@ def _close_steps(draft: Draft, run: RunState, ending: Ending) -> None:
     state.merge(draft, run, is_last=True)
     why = "The run was cancelled" if ending.status == "cancelled" else "The run was stopped"
     calls = run.progress.calls
-    for step in list(run.steps.values()):
-        if step.is_open:
-            if step.state == "held" and isinstance(step.effect, CallTool):
-                message = f"{why} after this had run, and its result was withheld."
-            else:
-                doubt = " It may have taken effect." if needs_ticket(step.effect) else ""
-                message = f"{why} before this finished.{doubt}"
-            draft.add(ev.StepFailed(run.id, step.id, Failure(CANCELLED, message)))
+    for step in run.open_steps:
+        give_up(draft, run, step, why)
     for index, call in enumerate(calls, 1):
         if (id := f"{run.turn}.{index}") not in run.steps:
             draft.add(ev.StepSkipped(run.id, id, call.name, Failure(CANCELLED, f"{why}, so this did not run.")))
+
+
+def give_up(draft: Draft, run: RunState, step: Step, why: str) -> None:
+    if step.state == "held" and isinstance(step.effect, CallTool | CallAgent):
+        message = f"{why} after this had run, and its result was withheld."
+    else:
+        doubt = " It may have taken effect." if needs_ticket(step.effect) or isinstance(step.effect, CallAgent) else ""
+        message = f"{why} before this finished.{doubt}"
+    draft.add(ev.StepFailed(run.id, step.id, Failure(CANCELLED, message)))

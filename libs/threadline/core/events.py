@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from threadline.core.messages import Message, Prompt
-from threadline.core.options import NO_OPTIONS, Options
+from threadline.core.messages import Message, Prompt, Usage
+from threadline.core.options import NO_OPTIONS, Options, Parent
+from threadline.core.spending import NO_SHARE, Share
 from threadline.core.steps import Effect, Patch, Question, Result, ToolOutput
 from threadline.core.values import Failure, Record
 
@@ -23,6 +24,7 @@ class RunQueued(RunEvent, frozen=True, tag="run.queued"):
     user: str | None = None
     metadata: dict[str, Any] = {}
     options: Options = NO_OPTIONS
+    parent: Parent | None = None
 
 
 class RunStarted(RunEvent, frozen=True, tag="run.started"):
@@ -57,6 +59,19 @@ class RunFailed(RunEvent, frozen=True, tag="run.failed"):
 class RunCancelled(RunEvent, frozen=True, tag="run.cancelled"):
     note: str | None = None
     """As for a failed run."""
+
+
+class HandedOff(RunEvent, frozen=True, tag="thread.handed_off"):
+    """From here on, `agent` answers in the thread. Who owns it does not change."""
+
+    agent: str
+    context: Any = None
+
+
+class SignalReceived(RunEvent, frozen=True, tag="signal.received"):
+    name: str
+    value: Any = None
+    id: str | None = None
 
 
 class PromptSet(RunEvent, frozen=True, tag="prompt.set"):
@@ -187,6 +202,15 @@ class StepReportedLate(StepEvent, frozen=True, tag="step.reported_late"):
     error: Failure | None = None
 
 
+class StepCharged(StepEvent, frozen=True, tag="step.charged"):
+    """What a child spent. It may come after the step was given up."""
+
+    usage: Usage
+    has_acted: bool = False
+    """Whether it, or one below it, began a call that is not safe to repeat."""
+    unsettled: Share = NO_SHARE
+
+
 class TimerSet(StepEvent, frozen=True, tag="timer.set"):
     """The step rests until `due`."""
 
@@ -195,6 +219,12 @@ class TimerSet(StepEvent, frozen=True, tag="timer.set"):
 
 class TimerFired(StepEvent, frozen=True, tag="timer.fired"):
     pass
+
+
+class OutboxSent(Record, frozen=True, tag="outbox.sent"):
+    """The oldest `count` letters that the thread's events called for are in their inboxes."""
+
+    count: int
 
 
 class CommandRejected(Record, frozen=True, tag="command.rejected"):
@@ -211,6 +241,8 @@ Event = (
     | RunCompleted
     | RunFailed
     | RunCancelled
+    | HandedOff
+    | SignalReceived
     | PromptSet
     | MessageAdded
     | HistorySet
@@ -230,8 +262,10 @@ Event = (
     | StepStalled
     | StepResumed
     | StepReportedLate
+    | StepCharged
     | TimerSet
     | TimerFired
+    | OutboxSent
     | CommandRejected
 )
 

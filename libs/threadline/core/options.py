@@ -1,39 +1,14 @@
 """What one run may ask for besides its input."""
 
-import math
 from typing import Any, Literal
 
 from threadline.core.messages import Media, Message
+from threadline.core.spending import Budget
 from threadline.core.steps import Fetch, Kind
 from threadline.core.values import Record
 
 Policy = Literal["queue", "steer", "interrupt", "reject"]
 """What becomes of a message to a busy thread."""
-
-
-class Budget(Record, frozen=True):
-    """The most that one run may spend on model calls: tokens in and out, US dollars, or both."""
-
-    tokens: int | None = None
-    cost: float | None = None
-    on_exhausted: Literal["fail", "wait"] = "fail"
-    """`wait` asks a person for a top-up."""
-
-    def __post_init__(self) -> None:
-        if flaw := flaw_in_amounts(self.tokens, self.cost):
-            raise ValueError(f"A budget {flaw}")
-        if self.on_exhausted not in ("fail", "wait"):
-            raise ValueError('A budget\'s on_exhausted is "fail" or "wait"')
-
-
-def flaw_in_amounts(tokens: object, cost: object) -> str | None:
-    if tokens is None and cost is None:
-        return "needs tokens, cost or both"
-    if tokens is not None and (type(tokens) is not int or not 0 < tokens < 2**53):
-        return "takes a whole number of tokens, above 0"
-    if cost is not None and (isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 < cost < math.inf):
-        return "takes a cost in US dollars, above 0"
-    return None
 
 
 class UseTool(Kind, frozen=True, tag="call_tool"):
@@ -51,6 +26,16 @@ class SetHistory(Kind, frozen=True, tag="set_history"):
 
 
 Action = UseTool | Complete | Fetch | SetHistory
+
+
+class Parent(Record, frozen=True):
+    """The step that a child run reports to. `depth` is 1 for a child of the root."""
+
+    agent: str
+    thread: str
+    run: str
+    step: str
+    depth: int = 1
 
 
 class Options(Record, frozen=True):

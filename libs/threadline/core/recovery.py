@@ -8,7 +8,6 @@ anything else           never tried again without a decision, which comes from t
   a person                retry, fail, or this result
 """
 
-from threadline.core import endings
 from threadline.core import events as ev
 from threadline.core.asking import ask
 from threadline.core.draft import Draft
@@ -20,7 +19,6 @@ from threadline.core.steps import (
     Ask,
     CallTool,
     Decision,
-    Ending,
     Reconcile,
     ToolOutput,
     needs_ticket,
@@ -31,8 +29,8 @@ MAX_ATTEMPTS = 5
 
 
 def recover(draft: Draft, run: RunState) -> None:
-    for step in list(run.steps.values()):
-        if step.is_open and _is_moot(run, step):
+    for step in run.open_steps:
+        if _is_moot(run, step):
             draft.add(ev.StepFailed(run.id, step.id, Failure("superseded", "The tool's own report arrived.")))
         elif step.state == "lost" and not needs_ticket(step.effect):
             if _may_retry(step):
@@ -40,7 +38,7 @@ def recover(draft: Draft, run: RunState) -> None:
             else:
                 error = Failure("lost", f"Gave up after {step.attempt} attempts. {_reason(step)}", retryable=True)
                 draft.conclude(run, step, error)
-    for step in list(run.steps.values()):
+    for step in run.open_steps:
         if step.state == "lost" and isinstance(step.effect, CallTool):
             _resolve(draft, run, step, step.effect)
 
@@ -52,7 +50,7 @@ def _may_retry(step: Step) -> bool:
 def _is_moot(run: RunState, step: Step) -> bool:
     """Whether this step inquires into an outcome that has since become known."""
     match step.effect:
-        case Reconcile(of=of) | Ask(reason="unknown_outcome", of=str(of)):
+        case Reconcile(of=of) | Ask(reason="unknown_outcome", of=str(of), origin=None):
             return run.steps[of].state != "lost"
     return False
 
@@ -102,14 +100,5 @@ def park(draft: Draft, claims: int) -> None:
     ask(draft, run, f"parked/{draft.thread.position}", "parked", text)
 
 
-def may_move(draft: Draft, run: RunState) -> bool:
-    """False for a parked or paused run. A parked one that a person has chosen to fail ends here."""
-    is_free = True
-    for step in run.steps.values():
-        if isinstance(step.effect, Ask) and step.effect.reason in ("parked", "paused"):
-            is_free = is_free and not step.is_open
-            if isinstance(step.result, Decision) and step.result.resolve == "fail":
-                error = Failure("parked", "The run kept stopping its worker, and a person failed it.")
-                endings.record(draft, run, Ending("failed", error=error))
-                return False
-    return is_free
+def may_move(run: RunState) -> bool:
+    return not any(ask.reason in ("parked", "paused") and ask.origin is None for _, ask in run.asks)

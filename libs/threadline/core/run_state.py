@@ -6,7 +6,8 @@ from msgspec import Struct, field
 
 from threadline.core.events import Conflict
 from threadline.core.messages import NO_USAGE, Prompt, ToolCall, Usage
-from threadline.core.options import NO_OPTIONS, Options
+from threadline.core.options import NO_OPTIONS, Options, Parent
+from threadline.core.spending import Share
 from threadline.core.steps import Ask, Effect, Exchange, Patch, Question, Reason, Result
 from threadline.core.values import Failure
 
@@ -32,6 +33,8 @@ class Step(Struct, omit_defaults=True):
     question: Question | None = None
     exchanges: tuple[Exchange, ...] = ()
     """What its tool has asked so far, and been told."""
+    has_acted: bool = False
+    """Whether it began something that is not safe to repeat."""
 
     @property
     def is_open(self) -> bool:
@@ -67,6 +70,17 @@ class Progress(Struct, omit_defaults=True):
     """The last turn whose flaw has been dealt with, by a repair or a smaller window."""
     more_tokens: int = 0
     more_cost: float = 0.0
+    reserved: dict[str, Share] = {}
+    has_acted: bool = False
+    children: dict[str, None] = {}
+    """The steps whose child has yet to say what it spent."""
+    handoffs: list[int] = []
+    """The turns that ended in one."""
+    signals: dict[str, list[Any]] = {}
+    """Values that no step has taken yet, by name."""
+    begun: int = 0
+    finished: list[str] = []
+    """A workflow's own steps: how many have begun, and the order in which they ended."""
 
 
 class RunState(Struct, omit_defaults=True):
@@ -81,12 +95,18 @@ class RunState(Struct, omit_defaults=True):
     stop_reason: str | None = None
     error: Failure | None = None
     usage: Usage = NO_USAGE
+    parent: Parent | None = None
     leader: str | None = None
+    answered_by: str | None = None
+    statuses: dict[str, str] = {}
+    signalled: dict[str, None] = {}
     conflicts: tuple[Conflict, ...] = ()
     turn: int = 0
     """How many model calls have begun. Call n is step `n`, and the tool calls in its reply are `n.1`, `n.2`..."""
     steps: dict[str, Step] = {}
     """Those of the present turn. What earlier turns came to is in the conversation."""
+    open: dict[str, None] = {}
+    """The ids of those that have not ended."""
     progress: Progress = field(default_factory=Progress)
 
     @property
@@ -99,18 +119,34 @@ class RunState(Struct, omit_defaults=True):
         return self.has_ended or RUN_END in self.steps
 
     @property
+    def open_steps(self) -> list[Step]:
+        return [self.steps[id] for id in self.open]
+
+    @property
     def is_idle(self) -> bool:
         """Whether it goes on, and waits for no step."""
-        return self.state == "running" and not any(step.is_open for step in self.steps.values())
+        return self.state == "running" and not self.open
 
     @property
     def asks(self) -> list[tuple[Step, Ask]]:
         """The questions that a person has yet to answer."""
-        return [(step, step.effect) for step in self.steps.values() if isinstance(step.effect, Ask) and step.is_open]
+        return [(step, step.effect) for step in self.open_steps if isinstance(step.effect, Ask)]
 
     def asking(self, reason: Reason) -> Step | None:
-        return next((step for step, ask in self.asks if ask.reason == reason), None)
+        """Its own question of this kind, and not a child's."""
+        return next((step for step, ask in self.asks if ask.reason == reason and ask.origin is None), None)
+
+    @property
+    def waits_only_for_people(self) -> bool:
+        asks = self.asks
+        blocked = {step.id for step, _ in asks} | {ask.of for _, ask in asks if ask.origin is not None}
+        return bool(asks) and all(step.id in blocked for step in self.open_steps if step.state == "running")
 
     @property
     def is_parked(self) -> bool:
         return self.asking("parked") is not None
+
+
+def is_workflow_step(id: str) -> bool:
+    """Whether a workflow's code asked for this step, where the run is a workflow's. Others have a `/` or a name."""
+    return id[0].isdigit() and "/" not in id

@@ -6,8 +6,20 @@ from msgspec import Struct, structs
 
 from threadline.core.events import Conflict
 from threadline.core.messages import Usage
-from threadline.core.run_state import RunState
-from threadline.core.steps import Ask, CallTool, Fetch, Reason, Reconcile
+from threadline.core.options import Parent
+from threadline.core.run_state import RunState, Step
+from threadline.core.steps import (
+    Ask,
+    AwaitSignal,
+    CallAgent,
+    CallTool,
+    Compute,
+    Fetch,
+    Origin,
+    Reason,
+    Reconcile,
+    Sleep,
+)
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
 
@@ -29,6 +41,8 @@ class Waiting(Struct, frozen=True):
     schema: dict[str, Any] | None = None
     """The JSON Schema of a question's answer, if that is a form."""
     expires: float | None = None
+    origin: Origin | None = None
+    """The run below this one that asks, if it is not this one."""
 
 
 class Totals(Usage, frozen=True, omit_defaults=False):
@@ -57,6 +71,11 @@ class Run(Struct, frozen=True):
     """The run that this one steered. It waits for what that one does, and ends as that one does."""
     conflicts: tuple[Conflict, ...] = ()
     """Its latest changes to the thread's state that met another."""
+    parent: Parent | None = None
+    answered_by: str | None = None
+    """The agent that the thread was handed to, if it was."""
+    statuses: dict[str, str] = {}
+    """What a workflow has said of its parts, such as the nodes of a graph."""
 
     @property
     def has_ended(self) -> bool:
@@ -71,13 +90,15 @@ class Outcome(Struct, frozen=True):
 
 
 def waiting_item(thread: str, run: str, ask: Ask, since: float) -> Waiting:
-    return Waiting(ask.id, ask.reason, thread, run, ask.text, ask.tool, ask.arguments, since, ask.schema, ask.expires)
+    return Waiting(
+        ask.id, ask.reason, thread, run, ask.text, ask.tool, ask.arguments, since, ask.schema, ask.expires, ask.origin
+    )
 
 
 def view(thread: Thread, agent: str, run: RunState) -> Run:
     name, active = thread.address.thread, acting_for(thread, run)
     waiting = [waiting_item(name, active.id, ask, step.since) for step, ask in active.asks]
-    waiting_for = next((step.waiting_for for step in active.steps.values() if step.waiting_for), None)
+    waiting_for = next(filter(None, map(_holdup, active.open_steps)), None)
     if run.state == "queued" and thread.queue[0] != run.id:
         waiting_for = f"the earlier run {thread.queue[0]}"
     return Run(
@@ -96,7 +117,14 @@ def view(thread: Thread, agent: str, run: RunState) -> Run:
         metadata=run.metadata,
         joined=run.leader,
         conflicts=run.conflicts,
+        parent=run.parent,
+        answered_by=run.answered_by if run.has_ended else thread.speaker,
+        statuses=dict(run.statuses),
     )
+
+
+def _holdup(step: Step) -> str | None:
+    return f"the signal {step.effect.name}" if isinstance(step.effect, AwaitSignal) else step.waiting_for
 
 
 def acting_for(thread: Thread, run: RunState) -> RunState:
@@ -107,9 +135,15 @@ def acting_for(thread: Thread, run: RunState) -> RunState:
 def _phase(run: RunState) -> Phase:
     if run.state != "running":
         return "idle" if run.state == "queued" else "error" if run.state == "failed" else "finished"
-    moving = [step.effect for step in run.steps.values() if step.state == "running" and not step.waiting_for]
-    if run.is_parked or all(isinstance(effect, Ask) for effect in moving):
+    moving = [step.effect for step in run.open_steps if step.state == "running" and not step.waiting_for]
+    if (
+        run.is_parked
+        or all(isinstance(effect, Ask | Sleep | AwaitSignal) for effect in moving)
+        or run.waits_only_for_people
+    ):
         return "waiting"
-    if run.progress.calls or any(isinstance(effect, CallTool | Reconcile | Fetch) for effect in moving):
+    if run.progress.calls or any(
+        isinstance(effect, CallTool | CallAgent | Compute | Reconcile | Fetch) for effect in moving
+    ):
         return "calling_tools"
     return "observing" if run.turn > 1 else "thinking"

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import structs
 
 from threadline.core.messages import Media, Message, Prompt, Text, Usage
+from threadline.core.spending import Allowance, Budget
 from threadline.core.values import Failure, Record
 
 UNKNOWN_OUTCOME = "unknown_outcome"
@@ -25,7 +26,7 @@ Patch = tuple[dict[str, Any], ...]
 Hook = Literal[
     "run_start", "turn_start", "before_model", "after_model", "before_tool", "after_tool", "turn_end", "run_end"
 ]
-Reason = Literal["approval", "question", "unknown_outcome", "parked", "paused", "budget"]
+Reason = Literal["approval", "question", "unknown_outcome", "parked", "paused", "budget", "code_changed"]
 
 
 class Kind(Record, frozen=True, tag_field="kind"):
@@ -43,14 +44,6 @@ class ToolSpec(Record, frozen=True):
     on_unknown: Literal["ask", "report"] = "ask"
     reconciles: bool = False
     approval_timeout: float | None = None
-
-
-class Allowance(Record, frozen=True):
-    """What is left of a budget, reserved for one model call. `input_tokens` is the most that its request can hold."""
-
-    input_tokens: int
-    tokens: int | None = None
-    cost: float | None = None
 
 
 class CallModel(Kind, frozen=True, tag="model"):
@@ -114,6 +107,14 @@ class Fetch(Kind, frozen=True, tag="fetch"):
     arguments: dict[str, str] = {}
 
 
+class Origin(Record, frozen=True):
+    """A run on another thread of the same tenant."""
+
+    agent: str
+    thread: str
+    run: str
+
+
 class Ask(Kind, frozen=True, tag="ask"):
     """Wait for a person. `id` is what they answer to, and `of` is the step that it concerns."""
 
@@ -126,6 +127,8 @@ class Ask(Kind, frozen=True, tag="ask"):
     schema: dict[str, Any] | None = None
     """The JSON Schema of a question's answer, if that is a form."""
     expires: float | None = None
+    origin: Origin | None = None
+    """The descendant that asks, if this run only relays it. `of` is then the step of the child that it came through."""
 
 
 class Ending(Record, frozen=True):
@@ -145,7 +148,61 @@ class Consult(Kind, frozen=True, tag="hook"):
     ending: Ending | None = None
 
 
-Effect = CallModel | Summarise | CallTool | Reconcile | ListTools | Fetch | Ask | Consult
+class CallAgent(Kind, frozen=True, tag="agent"):
+    """A child run. It has `thread` to itself, and that is also its id."""
+
+    agent: str
+    thread: str
+    input: Any
+    budget: Budget | None = None
+    timeout: float | None = None
+    tool: str | None = None
+    """The name by which a model called it. Its result is then text."""
+
+
+class HandOff(Kind, frozen=True, tag="handoff"):
+    """Once the turn's other calls have ended, `agent` answers."""
+
+    agent: str
+    context: Any = None
+
+
+class Generate(Kind, frozen=True, tag="generate"):
+    """A workflow's model call, which is no part of the conversation."""
+
+    prompt: Prompt
+    messages: tuple[Message, ...]
+    allowance: Allowance | None = None
+
+
+class Compute(Kind, frozen=True, tag="function"):
+    """Run a workflow's function, in the worker that owns the thread. `digest` is that of its arguments."""
+
+    name: str
+    digest: str
+
+
+class Sleep(Kind, frozen=True, tag="sleep"):
+    until: float
+
+
+class AwaitSignal(Kind, frozen=True, tag="signal"):
+    name: str
+
+
+class Keep(Kind, frozen=True, tag="value"):
+    """Keep a value that would differ if a workflow were run again, such as the time."""
+
+    name: str
+
+
+Sent = CallModel | Summarise | Generate | CallTool | Reconcile | ListTools | Fetch
+"""Effects that an executor has."""
+
+Local = Consult | Compute
+"""Effects that the thread's owner has itself."""
+
+Effect = Sent | Local | Ask | CallAgent | HandOff | Sleep | AwaitSignal | Keep
 
 
 class ModelReply(Kind, frozen=True, tag="model"):
@@ -236,17 +293,22 @@ class Ruling(Kind, frozen=True, tag="hook"):
     patch: Patch = ()
 
 
-Result = ModelReply | ToolOutput | Question | ToolList | Fetched | Decision | Ruling
+class Value(Kind, frozen=True, tag="value"):
+    value: Any = None
+
+
+Result = ModelReply | ToolOutput | Question | ToolList | Fetched | Decision | Ruling | Value
 
 RESULT_OF: dict[type[Effect], type[Result]] = {
     CallModel: ModelReply,
     Summarise: ModelReply,
+    Generate: ModelReply,
+    Compute: Value,
     Consult: Ruling,
     CallTool: ToolOutput,
     Reconcile: ToolOutput,
     ListTools: ToolList,
     Fetch: Fetched,
-    Ask: Decision,
 }
 
 

@@ -6,18 +6,26 @@ from typing import Any
 from msgspec import Struct, structs
 
 from threadline.core import events as ev
+from threadline.core import letters
+from threadline.core.commands import Letter
 from threadline.core.messages import Message, Prompt, Text, ToolCall, ToolResult
 from threadline.core.options import NO_OPTIONS
 from threadline.core.patches import patched
-from threadline.core.run_state import STOP_ALARM, TIMEOUT_ALARM, Progress, RunState, Step
+from threadline.core.run_state import STOP_ALARM, TIMEOUT_ALARM, Progress, RunState, Step, is_workflow_step
+from threadline.core.spending import NO_SHARE, Share
 from threadline.core.steps import (
     Ask,
+    AwaitSignal,
+    CallAgent,
     CallModel,
     CallTool,
     Decision,
+    Ending,
     Exchange,
     Fetch,
     Fetched,
+    Generate,
+    Keep,
     ListTools,
     ModelReply,
     Reconcile,
@@ -26,6 +34,7 @@ from threadline.core.steps import (
     ToolList,
     ToolOutput,
     ToolSpec,
+    Value,
     needs_ticket,
 )
 from threadline.core.values import Failure, Record, as_text, digest, encode
@@ -73,10 +82,17 @@ class Thread(Struct, omit_defaults=True):
     unheard: list[tuple[str, str, int]] = []
     """The (run, step, attempt) of each ticketed attempt that was given up before its executor reported."""
     rejections: dict[int, Failure] = {}
+    handoff: ev.HandedOff | None = None
+    outbox: list[Letter] = []
 
     @property
     def current(self) -> RunState | None:
         return self.runs[self.queue[0]] if self.queue else None
+
+    @property
+    def speaker(self) -> str | None:
+        """Who answers, if that is no longer the agent that the thread began with."""
+        return self.handoff.agent if self.handoff else None
 
     @property
     def started(self) -> list[RunState]:
@@ -89,13 +105,25 @@ class Thread(Struct, omit_defaults=True):
         unanswered = [run.progress.replied_at for run in self.started if run.progress.calls]
         return [message for index, message in enumerate(self.messages) if index not in unanswered]
 
+    def open_ask(self, id: str) -> tuple[RunState, Step, Ask] | None:
+        run = self.runs[self.asked[id][0]] if id in self.asked else None
+        return next(((run, step, ask) for step, ask in run.asks if ask.id == id), None) if run else None
+
     def apply(self, event: ev.Event, at: float) -> None:
         self.position += 1
         if isinstance(event, ev.StepEvent):
             self._apply_to_step(self.runs[event.run], event, at)
+        elif isinstance(event, ev.OutboxSent):
+            del self.outbox[: event.count]
         elif isinstance(event, ev.RunQueued):
             self.runs[event.run] = RunState(
-                event.run, event.fingerprint, event.input, event.user, event.metadata, event.options
+                event.run,
+                event.fingerprint,
+                event.input,
+                event.user,
+                event.metadata,
+                event.options,
+                parent=event.parent,
             )
             self.queue.append(event.run)
         elif isinstance(event, ev.CommandRejected):
@@ -110,8 +138,7 @@ class Thread(Struct, omit_defaults=True):
             case ev.RunStarted():
                 self._start(run, event, at)
             case ev.RunCompleted():
-                self._end(run, event.note)
-                run.state, run.output, run.stop_reason = "completed", event.output, event.stop_reason
+                self._end(run, Ending("completed", event.output, event.stop_reason), event.note)
             case ev.PromptSet():
                 self.prompt = event.prompt
                 if known := self.measured:
@@ -119,11 +146,16 @@ class Thread(Struct, omit_defaults=True):
             case ev.RunFailed():
                 if event.error.code == OVERFLOW:
                     self.windows = {}  # Smaller requests did not help, so length was not the trouble.
-                self._end(run, event.note)
-                run.state, run.error = "failed", event.error
+                self._end(run, Ending("failed", error=event.error), event.note)
             case ev.RunCancelled():
-                self._end(run, event.note)
-                run.state = "cancelled"
+                self._end(run, Ending("cancelled"), event.note)
+            case ev.HandedOff():
+                self.handoff = event
+                run.progress.handoffs.append(run.turn)
+            case ev.SignalReceived():
+                run.progress.signals.setdefault(event.name, []).append(event.value)
+                if event.id is not None:
+                    run.signalled[event.id] = None
             case ev.RunJoined():
                 self.queue.remove(run.id)
                 self.runs[event.leader].progress.followers.append(run.id)
@@ -146,7 +178,9 @@ class Thread(Struct, omit_defaults=True):
 
     def _start(self, run: RunState, event: ev.RunStarted, at: float) -> None:
         run.state, here = "running", len(self.messages)
-        run.progress = progress = Progress(at, {}, event.held, here, here, event.overtakes)
+        run.progress = progress = Progress(
+            at, {}, event.held, here, here, event.overtakes, signals=run.progress.signals
+        )
         if event.stop_at is not None:
             progress.alarms[STOP_ALARM] = event.stop_at
         if run.options.timeout is not None:
@@ -168,7 +202,12 @@ class Thread(Struct, omit_defaults=True):
                 progress.reminders = []
         self.messages.append(event.message)
 
-    def _end(self, run: RunState, note: str | None) -> None:
+    def _end(self, run: RunState, ending: Ending, note: str | None) -> None:
+        run.state, run.output, run.error = ending.status, ending.output, ending.error
+        run.stop_reason = ending.stop_reason if ending.status == "completed" else None
+        run.answered_by = self.speaker
+        if run.parent is not None:
+            self.outbox.append(letters.for_ending(run, run.parent, ending))
         if note is not None:
             self.messages.append(Message("assistant", (Text(note),)))
         if run.leader is None:
@@ -176,22 +215,48 @@ class Thread(Struct, omit_defaults=True):
         run.input, run.options, run.steps, run.progress = None, NO_OPTIONS, {}, _DONE
 
     def _apply_to_step(self, run: RunState, event: ev.StepEvent, at: float) -> None:
+        if isinstance(event, ev.StepReportedLate):
+            self.unheard.remove((run.id, event.step, event.attempt))
+            return
+        if isinstance(event, ev.StepCharged):
+            _charge(run, event)
+            return
+        is_new = isinstance(event, ev.StepStarted | ev.StepSkipped | ev.StepSupplied)
         if isinstance(event, ev.StepStarted):
-            if isinstance(event.effect, CallModel):
-                run.turn, run.steps, run.progress.prompt = run.turn + 1, {}, self.prompt
-            elif isinstance(event.effect, Ask):
-                self.asked[event.effect.id] = (run.id, None)
-            run.steps[event.step] = Step(event.step, event.effect, "running", at)
+            self._begin(run, event, at)
         elif isinstance(event, ev.StepSkipped):
             run.steps[event.step] = Step(event.step, None, "failed", at, error=event.error)
-            self._observe(run)
         elif isinstance(event, ev.StepSupplied):
             run.steps[event.step] = Step(event.step, None, "completed", at, result=event.result)
-            self._observe(run)
-        elif isinstance(event, ev.StepReportedLate):
-            self.unheard.remove((run.id, event.step, event.attempt))
         else:
             self._change(run, run.steps[event.step], event, at)
+        step = run.steps[event.step]
+        has_ended = not step.is_open
+        if run.turn == 0 and is_workflow_step(step.id):
+            run.progress.begun += is_new
+            run.progress.finished += [step.id] * has_ended
+        if (is_new or has_ended) and isinstance(step.effect, Ask | CallAgent):
+            self.outbox += letters.for_step(run, step, event, self.address.thread)
+        if has_ended:
+            run.open.pop(step.id, None)
+            self._observe(run)
+
+    def _begin(self, run: RunState, event: ev.StepStarted, at: float) -> None:
+        progress, step = run.progress, Step(event.step, event.effect, "running", at)
+        match event.effect:
+            case CallModel():
+                run.turn, run.steps, run.open, progress.prompt = run.turn + 1, {}, {}, self.prompt
+            case CallTool(idempotent=False):
+                step.has_acted = progress.has_acted = True
+            case Ask(id=id):
+                self.asked[id] = (run.id, None)
+            case CallAgent(budget=budget):
+                progress.children[step.id] = None
+                if budget is not None:
+                    progress.reserved[step.id] = Share(budget.tokens or 0, budget.cost or 0)
+            case Generate(allowance=allowance) if allowance is not None:
+                progress.reserved[step.id] = Share(max(allowance.tokens or 0, 0), max(allowance.cost or 0, 0))
+        run.steps[step.id], run.open[step.id] = step, None
 
     def _change(self, run: RunState, step: Step, event: ev.StepEvent, at: float) -> None:
         match event:
@@ -204,7 +269,8 @@ class Thread(Struct, omit_defaults=True):
                     self._give_up(run, step)
                 step.state, step.error = "failed", event.error
                 step.result = step.waiting_for = step.due = None
-                self._observe(run)
+                if isinstance(step.effect, Generate):
+                    run.progress.reserved.pop(step.id, None)
             case ev.StepHeld():
                 self._account(run, step, event.result)
                 step.state, step.result, step.error = "held", event.result, event.error
@@ -220,7 +286,9 @@ class Thread(Struct, omit_defaults=True):
                 if step.question is not None:
                     told = run.steps[question_id(step)].result
                     exchanges += (Exchange(step.question, told if isinstance(told, Decision) else Decision(False)),)
-                run.steps[step.id] = Step(step.id, step.effect, "running", at, event.attempt, exchanges=exchanges)
+                run.steps[step.id] = Step(
+                    step.id, step.effect, "running", at, event.attempt, exchanges=exchanges, has_acted=step.has_acted
+                )
             case ev.StepStalled():
                 step.waiting_for, step.since, step.stalled_at = event.waiting_for, event.checked, step.stalled_at or at
             case ev.StepResumed():
@@ -238,6 +306,7 @@ class Thread(Struct, omit_defaults=True):
         """What a step has spent or changed counts, whatever hooks make of its result."""
         if isinstance(result, ModelReply):
             run.usage += result.usage
+            run.progress.reserved.pop(step.id, None)
         elif isinstance(result, ToolOutput | Ruling) and result.patch and not isinstance(step.effect, Reconcile):
             run.progress.unmerged[step.id] = result.patch
 
@@ -246,8 +315,10 @@ class Thread(Struct, omit_defaults=True):
         match step.effect, result:
             case CallModel() as call, ModelReply():
                 self._hear(run.progress, call, result)
-            case CallTool(), _:
-                self._observe(run)
+            case AwaitSignal(name=name), _:
+                del run.progress.signals[name][0]
+            case Keep(name="status"), Value(value=[str(part), str(status)]):
+                run.statuses[part] = status
             case ListTools(toolbox=toolbox), ToolList(tools=tuple() as tools):
                 self.toolboxes[toolbox] = tools
             case Fetch(what="recall"), Fetched(value=str(text)):
@@ -302,12 +373,26 @@ def result_of(call: ToolCall, step: Step | None) -> ToolResult | None:
     return ToolResult(call.id, call.name, (Text(step.error.message if step.error else ""),), is_error=True)
 
 
+def _charge(run: RunState, event: ev.StepCharged) -> None:
+    progress = run.progress
+    run.usage += event.usage
+    progress.has_acted |= event.has_acted
+    del progress.children[event.step]
+    progress.reserved.pop(event.step, None)
+    if event.unsettled != NO_SHARE:
+        progress.reserved[event.step] = event.unsettled
+    if event.step in run.steps:
+        run.steps[event.step].has_acted = event.has_acted
+
+
 def _heed(progress: Progress, ask: Ask, decision: Decision) -> None:
     if ask.reason == "budget":
         more: dict[str, Any] = (
             (ask.arguments or {}) if decision.approve else {"tokens": decision.tokens, "cost": decision.cost}
         )
-        progress.more_tokens += more.get("tokens") or 0
-        progress.more_cost += more.get("cost") or 0
-    elif decision.arguments not in (None, ask.arguments):
+        share = Share(more.get("tokens") or 0, more.get("cost") or 0)
+        progress.more_tokens, progress.more_cost = progress.more_tokens + share.tokens, progress.more_cost + share.cost
+        if ask.origin is not None and ask.of in progress.reserved:
+            progress.reserved[ask.of] += share
+    elif ask.origin is None and decision.arguments not in (None, ask.arguments):
         progress.reminders.append(f"A person changed the arguments of {ask.tool} to {as_text(decision.arguments)}.")

@@ -36,6 +36,9 @@ class Failure(Record, frozen=True):
     code: str
     message: str
     retryable: bool = False
+    kind: str | None = None
+    """The class of a workflow's error, where `code` does not tell it."""
+    cause: "Failure | None" = None
 
 
 def digest(value: object) -> str:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from threadline.core.messages import Media, Message, Part, Prompt, Text, ToolCall, ToolResult
 from threadline.core.run_state import RunState
-from threadline.core.steps import CallModel, Summarise
+from threadline.core.steps import CallModel, Generate, Summarise
 from threadline.core.thread import Thread, result_of
 from threadline.core.values import encode
 
@@ -16,7 +16,9 @@ MEDIA_BYTES = 6000
 _PENDING = (Text("This call has no result yet. It is waiting for a person, and will go on by itself."),)
 
 
-def request(thread: Thread, call: CallModel | Summarise) -> tuple[Prompt, list[Message]]:
+def request(thread: Thread, call: CallModel | Summarise | Generate) -> tuple[Prompt, list[Message]]:
+    if isinstance(call, Generate):
+        return call.prompt, list(call.messages)
     if isinstance(call, Summarise):
         return call.prompt, transcript(visible(thread, call.since, call.until), call.clip)
     assert thread.prompt is not None

@@ -1,7 +1,8 @@
 """Calling a user's function from the worker's event loop, whether it is plain or async."""
 
+import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -25,3 +26,25 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
         async with threads.place(owner, PLACE_SECONDS):
             value = await threads.run(owner, partial(function, *arguments))
     return await value if inspect.isawaitable(value) else value
+
+
+async def within(seconds: float, work: Coroutine[Any, Any, Any]) -> tuple[Any, BaseException | None]:
+    """What the work gave or raised, so that no `SystemExit` stops the event loop.
+
+    Raises `TimeoutError` on time, whatever the work does about being cancelled.
+    """
+
+    async def guarded() -> tuple[Any, BaseException | None]:
+        try:
+            return await work, None
+        except BaseException as error:
+            return None, error
+
+    task = asyncio.create_task(guarded())
+    try:
+        await asyncio.wait((task,), timeout=seconds)
+    finally:
+        is_late = task.cancel()
+    if is_late:
+        raise TimeoutError
+    return task.result()

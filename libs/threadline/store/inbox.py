@@ -7,7 +7,7 @@ import msgspec
 
 from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES
-from threadline.core.commands import Alarm, Command, Notice, Report, Start, parse, serialise
+from threadline.core.commands import Alarm, Command, Notice, Start, parse, serialise
 from threadline.core.events import Blob
 from threadline.core.thread import Address
 from threadline.core.values import MAX_VALUE_BYTES, Failure, Record, encode
@@ -49,9 +49,9 @@ class Inbox:
         self._large: dict[Stored, Pending] = {}
         """Summaries of commands that are stored by reference, so that each blob is read once."""
 
-    async def send(self, address: Address, agent: str, command: Command | Report) -> int:
+    async def send(self, address: Address, agent: str, command: Command | Notice) -> int:
         """Store a command and give its sequence."""
-        internal = isinstance(command, Report)
+        internal = isinstance(command, Notice)
         data = serialise(command)
         if len(data) > MAX_VALUE_BYTES and not internal:
             raise TooLargeError(f"The request is {len(data)} bytes, and the limit is {MAX_VALUE_BYTES}.")

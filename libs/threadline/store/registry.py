@@ -1,6 +1,6 @@
 """Agents, toolboxes and providers. They outlast their services, so that work for one that is down can wait."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -21,6 +21,8 @@ class AgentInfo(Info, frozen=True):
     models: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     toolboxes: tuple[str, ...] = ()
+    input_schema: dict[str, Any] = {}
+    output_schema: dict[str, Any] = {}
 
 
 class ToolInfo(Info, frozen=True):

@@ -107,6 +107,20 @@ def _effect(effect: steps.Effect) -> str:
             return f"run the {effect.phase} hooks"
         case steps.CallTool():
             return f"call {call_text(effect.tool, effect.arguments)}"
+        case steps.CallAgent():
+            return f"run {effect.agent} on {effect.thread}: {as_text(effect.input)}"
+        case steps.HandOff():
+            return f"hand off to {effect.agent}"
+        case steps.Generate():
+            return f"ask {effect.prompt.model}: {effect.messages[-1].text if effect.messages else ''}"
+        case steps.Compute():
+            return f"run {effect.name}"
+        case steps.Sleep():
+            return "sleep"
+        case steps.AwaitSignal():
+            return f"wait for the signal {effect.name}"
+        case steps.Keep():
+            return f"record {effect.name}"
         case steps.Reconcile():
             return f"find out whether {effect.tool} took effect"
         case steps.ListTools():
@@ -137,6 +151,8 @@ def _result(result: steps.Result) -> str:
             return f"{', '.join(result.by)}: {result.verdict} {result.reason}" if result.by else "pass"
         case steps.ToolOutput() | steps.Question():
             return result.text
+        case steps.Value():
+            return "" if result.value is None else as_text(result.value)
         case steps.ToolList():
             return "unchanged" if result.tools is None else ", ".join(tool.name for tool in result.tools)
         case steps.Fetched():

@@ -6,6 +6,7 @@ it wakes. Each function may be called again at any point, and adds only what is 
     queueing      which run moves, and what a message to a busy thread does
     turns         reason and act, under a `definition`
       calling       tools: listing, approval, questions
+      delegation    agents as tools, and handoffs
       hooks         plugins' say at each phase
       compaction    fitting a request to the model's window
       budgets       what a call may spend

@@ -5,9 +5,9 @@ from typing import TypeVar
 from threadline.core import asking, endings, window
 from threadline.core.draft import Draft
 from threadline.core.messages import Message, Prompt
-from threadline.core.options import Budget
 from threadline.core.run_state import RunState
-from threadline.core.steps import Allowance, Decision
+from threadline.core.spending import NO_SHARE, Allowance, Budget
+from threadline.core.steps import Decision
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
 
@@ -27,12 +27,13 @@ def _lower(one: N | None, other: N | None) -> N | None:
 
 def allowance(run: RunState, budget: Budget, input_tokens: int) -> Allowance:
     spent, progress = run.usage, run.progress
+    reserved = sum(progress.reserved.values(), NO_SHARE)
     tokens = cost = None
     if budget.tokens is not None:
-        tokens = budget.tokens + progress.more_tokens - spent.input_tokens - spent.output_tokens
+        tokens = budget.tokens + progress.more_tokens - spent.input_tokens - spent.output_tokens - reserved.tokens
     if budget.cost is not None:
         # Spending that has no price could be any amount.
-        cost = 0.0 if spent.cost is None else round(budget.cost + progress.more_cost - spent.cost, 12)
+        cost = 0.0 if spent.cost is None else round(budget.cost + progress.more_cost - spent.cost - reserved.cost, 12)
     return Allowance(input_tokens, tokens, cost)
 
 
@@ -61,3 +62,20 @@ def is_topped_up(draft: Draft, run: RunState, budget: Budget | None, step: str, 
         return True
     endings.fail(draft, run, error)
     return False
+
+
+def share(run: RunState, budget: Budget, ways: int) -> Budget:
+    """An even part of what is left, for a child. With nothing left it is too small for any call."""
+    left = allowance(run, budget, 0)
+    tokens = None if left.tokens is None else max(left.tokens // ways, 1)
+    return Budget(tokens, None if left.cost is None else max(left.cost / ways, 1e-12), budget.on_exhausted)
+
+
+def is_mostly_reserved(run: RunState, budget: Budget, ways: int) -> bool:
+    """Whether `ways` new steps would each get under a quarter of a fair share, until those under way give some back."""
+    held = [share for id, share in run.progress.reserved.items() if id in run.open or id in run.progress.children]
+    left, total = allowance(run, budget, 0), sum(held, NO_SHARE)
+    amounts = ((left.tokens, total.tokens), (left.cost, total.cost))
+    return bool(held) and any(
+        free is not None and 4 * free * (len(held) + ways) < (free + taken) * ways for free, taken in amounts
+    )

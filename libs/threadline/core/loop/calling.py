@@ -8,12 +8,13 @@ from threadline.core import asking, endings, state
 from threadline.core import events as ev
 from threadline.core.catalogue import Catalogue, Offer
 from threadline.core.draft import Draft
-from threadline.core.loop import hooks
-from threadline.core.loop.definition import PEOPLE, Definition
+from threadline.core.loop import delegation, hooks
+from threadline.core.loop.definition import AGENTS, HANDOFFS, PEOPLE, Definition
 from threadline.core.messages import Text, ToolCall
 from threadline.core.run_state import RunState, Step
 from threadline.core.steps import (
     Ask,
+    CallAgent,
     CallTool,
     Consult,
     Decision,
@@ -54,7 +55,7 @@ def list_toolboxes(draft: Draft, run: RunState, agent: Definition) -> None:
 
 def drop_orphans(draft: Draft, run: RunState, agent: Definition) -> None:
     """Stop waiting for a toolbox that the agent no longer uses."""
-    for step in list(run.steps.values()):
+    for step in run.open_steps:
         if step.waiting_for and isinstance(step.effect, CallTool | ListTools | Fetch):
             toolbox = step.effect.toolbox
             if not agent.uses(toolbox):
@@ -88,6 +89,10 @@ def pursue(draft: Draft, run: RunState, agent: Definition, step: str, name: str,
             draft.add(ev.StepSupplied(run.id, step, name, result))
         case dict() as agreed if toolbox == PEOPLE:
             _ask_human(draft, run, agent, step, name, agreed.get("question"))
+        case dict() as agreed if toolbox == AGENTS:
+            delegation.call_as_tool(draft, run, agent, step, spec.name, agreed)
+        case dict() as agreed if toolbox == HANDOFFS:
+            delegation.hand_off(draft, run, step, spec.name, agreed)
         case dict() as agreed:
             effect = CallTool(toolbox, spec.name, agreed, spec.idempotent, spec.on_unknown, spec.reconciles)
             draft.add(ev.StepStarted(run.id, step, effect))
@@ -140,9 +145,9 @@ def _ask_human(draft: Draft, run: RunState, agent: Definition, step: str, name: 
 
 def follow(draft: Draft, run: RunState, agent: Definition, step: Step) -> None:
     """See to a call that has started: its tool may have a question, and hooks may have its outcome to judge."""
-    if not isinstance(call := step.effect, CallTool):
+    if not isinstance(call := step.effect, CallTool | CallAgent):
         return
-    if step.state == "suspended" and step.question is not None:
+    if step.state == "suspended" and step.question is not None and isinstance(call, CallTool):
         _relay(draft, run, agent, step, call, step.question)
     elif step.state == "held":
         question = Consult("after_tool", step.id)

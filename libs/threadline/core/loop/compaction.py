@@ -11,7 +11,8 @@ from threadline.core import window
 from threadline.core.draft import Draft
 from threadline.core.messages import Message, Prompt, Text
 from threadline.core.run_state import RunState
-from threadline.core.steps import Allowance, CallModel, ModelReply, Summarise
+from threadline.core.spending import Allowance
+from threadline.core.steps import CallModel, ModelReply, Summarise
 from threadline.core.thread import Thread
 from threadline.core.values import digest
 from threadline.errors import SetupError

@@ -7,15 +7,22 @@ from functools import cached_property
 from typing import Any
 
 from threadline.core.catalogue import Catalogue, own_toolbox
+from threadline.core.draft import Draft
 from threadline.core.loop.compaction import Compaction
-from threadline.core.options import Budget, Policy
+from threadline.core.options import Policy
 from threadline.core.run_state import RunState, Step
+from threadline.core.spending import Budget
 from threadline.core.steps import Hook, Result, ToolSpec
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
 
 PEOPLE = "threadline/people"
 """The toolbox of `ASK_HUMAN`, which no service runs."""
+
+AGENTS, HANDOFFS = "threadline/agents", "threadline/handoffs"
+"""The toolboxes of the agents that a model may call, by their names, and of those that it may hand the thread to."""
+
+TRANSFER = "transfer_to_"
 
 ASK_HUMAN = ToolSpec(
     "ask_human",
@@ -56,6 +63,18 @@ class Definition:
     recall: tuple[str, int] | None = None
     """The memory toolbox to recall from as a run starts, and how many memories at most."""
 
+    check_input: Callable[[Any], Failure | None] = lambda input: None
+    program: Callable[[Draft, RunState], None] | None = None
+    """A workflow's, in place of turns."""
+    delegates: tuple[ToolSpec, ...] = ()
+    handoffs: tuple[ToolSpec, ...] = ()
+    peers: Mapping[str, "Definition"] = field(default_factory=dict, repr=False, compare=False)
+    """The agents that are deployed with this one."""
+
+    def speaker(self, thread: Thread) -> "Definition":
+        """Who answers in a thread of this agent's. It does so itself again if the one it handed off to is gone."""
+        return self if thread.handoff is None else self.peers.get(thread.handoff.agent, self)
+
     def catalogue(self, thread: Thread) -> Catalogue:
         if not self.toolboxes:
             return self._own
@@ -75,4 +94,10 @@ class Definition:
 
     @property
     def _built_in(self) -> list[tuple[str, tuple[ToolSpec, ...]]]:
-        return [(own_toolbox(self.name), self.tools), (PEOPLE, (ASK_HUMAN,) if self.human_input else ())]
+        people = (ASK_HUMAN,) if self.human_input else ()
+        return [
+            (HANDOFFS, self.handoffs),
+            (own_toolbox(self.name), self.tools),
+            (AGENTS, self.delegates),
+            (PEOPLE, people),
+        ]

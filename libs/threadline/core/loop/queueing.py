@@ -5,20 +5,23 @@ from typing import Literal
 from threadline.core import endings, recovery, state
 from threadline.core import events as ev
 from threadline.core.draft import Draft
-from threadline.core.loop import actions, calling, hooks, turns
+from threadline.core.loop import actions, calling, delegation, hooks, turns
 from threadline.core.loop.definition import Definition
 from threadline.core.options import Complete, Options, Policy
 from threadline.core.run_state import RunState
-from threadline.core.steps import Ask
 from threadline.core.values import Failure
 
 
-def advance(draft: Draft, agent: Definition, only: RunState | None = None) -> None:
+def advance(draft: Draft, owner: Definition, only: RunState | None = None) -> None:
     """Add events until nothing more can be decided without news from outside, or until the run `only` has ended."""
     thread = draft.thread
     while (run := thread.current) is not None and not (only and only.has_ended):
-        if recovery.may_move(draft, run):
+        handoff, agent = thread.handoff, owner.speaker(thread)
+        if recovery.may_move(run):
             _move(draft, run, agent)
+        if thread.handoff is not handoff:
+            draft.hooks = owner.speaker(thread).hooks
+            continue
         if thread.current is run and not (len(thread.queue) > 1 and _apply_policies(draft, run, agent)):
             return
 
@@ -38,7 +41,11 @@ def _move(draft: Draft, run: RunState, agent: Definition) -> None:
     action = run.options.action
     if action is not None and not isinstance(action, Complete):
         actions.perform(draft, run, agent, action)
-    elif turns.hear_input(draft, run) and not _join(draft, run) and turns.finish_turn(draft, run, agent):
+    elif not turns.hear_input(draft, run):
+        return
+    elif agent.program is not None and action is None:
+        agent.program(draft, run)
+    elif not _join(draft, run) and turns.finish_turn(draft, run, agent) and not delegation.change_speaker(draft, run):
         if run.is_idle and (message := _next_steer(draft, run, agent)):
             _start(draft, message, agent, "to_join")
         else:
@@ -48,7 +55,12 @@ def _move(draft: Draft, run: RunState, agent: Definition) -> None:
 def _start(
     draft: Draft, run: RunState, agent: Definition, overtakes: Literal["to_join", "to_answer"] | None = None
 ) -> None:
-    if run.options.state and (error := agent.check_state(agent.initial_state | draft.thread.state | run.options.state)):
+    error = agent.check_input(run.input) if run.options.action is None else None
+    if isinstance(run.options.action, Complete) and not (agent.models or run.options.model):
+        error = Failure("no_model", f"{agent.name} has no model. Name one in the request.")
+    if error is None and run.options.state:
+        error = agent.check_state(agent.initial_state | draft.thread.state | run.options.state)
+    if error is not None:
         endings.fail(draft, run, error)
         return
     is_held = "run_start" in draft.hooks and run.options.is_spoken
@@ -72,7 +84,9 @@ def _policy(run: RunState, agent: Definition) -> Policy:
 
 def _next_steer(draft: Draft, leader: RunState, agent: Definition) -> RunState | None:
     """Only plain words from the same user can steer: anything else would run under another's options or identity."""
-    if len(draft.thread.queue) == 1 or leader.options.action is not None or leader.progress.overtakes == "to_answer":
+    if len(draft.thread.queue) == 1 or agent.program is not None:
+        return None
+    if leader.options.action is not None or leader.progress.overtakes == "to_answer":
         return None
     for run in map(draft.thread.runs.__getitem__, draft.thread.queue):
         if run.state == "queued" and _policy(run, agent) == "steer" and run.user == leader.user and not run.asks:
@@ -95,13 +109,11 @@ def _apply_policies(draft: Draft, current: RunState, agent: Definition) -> bool:
             for id in reversed(thread.queue[: thread.queue.index(run.id)]):
                 if not thread.runs[id].is_over:
                     endings.cancel(draft, thread.runs[id])
-    if thread.current is current and _waits_only_for_people(current) and (aside := _next_steer(draft, current, agent)):
+    if thread.current is current and _may_be_overtaken(current) and (aside := _next_steer(draft, current, agent)):
         _start(draft, aside, agent, "to_answer")
         return True
     return thread.current is not current
 
 
-def _waits_only_for_people(run: RunState) -> bool:
-    running = [step.effect for step in run.steps.values() if step.state == "running"]
-    is_quiet = bool(running) and all(isinstance(effect, Ask) for effect in running)
-    return is_quiet and run.state == "running" and not run.is_parked and not run.progress.is_held
+def _may_be_overtaken(run: RunState) -> bool:
+    return run.waits_only_for_people and run.state == "running" and not run.is_parked and not run.progress.is_held

@@ -10,9 +10,9 @@ from threadline.core.draft import Draft
 from threadline.core.loop import budgets, calling, compaction, hooks
 from threadline.core.loop.definition import Definition
 from threadline.core.messages import Message, Prompt, Reasoning, Text
-from threadline.core.options import Budget
 from threadline.core.run_state import RunState, Step
-from threadline.core.steps import OVER_BUDGET, Allowance, CallModel, Consult, Fetch, ModelReply, Ruling
+from threadline.core.spending import Allowance, Budget
+from threadline.core.steps import OVER_BUDGET, CallModel, Consult, Fetch, ModelReply, Ruling
 from threadline.core.thread import CANCELLED, OVERFLOW, Thread, spoken
 from threadline.core.values import Failure, digest
 

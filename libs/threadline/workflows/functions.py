@@ -1,0 +1,87 @@
+"""`ctx.step`: a plain function, run in the worker that owns the thread."""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from threadline.boundaries import ANYTHING, Boundary
+from threadline.core import events as ev
+from threadline.core.commands import check_seconds
+from threadline.core.draft import Draft
+from threadline.core.steps import Compute, Value
+from threadline.core.values import Failure, check_name
+from threadline.errors import InvalidError
+from threadline.failures import ProcessingError, failure_of
+from threadline.plugins.calling import call, within
+from threadline.tools import ToolContext
+from threadline.tools.signature import underlying
+from threadline.workflows.replay import Replay, Request
+from threadline.workflows.requests import checked, fingerprint, value_of
+
+DEFAULT_TIMEOUT = 300.0
+
+
+def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """Those that can be read. One that names a local or a type that is not imported counts as absent."""
+    code = inspect.unwrap(underlying(function))
+    hints: dict[str, Any] = {}
+    for name, hint in getattr(code, "__annotations__", {}).items():
+        holder = type("Holder", (), {"__annotations__": {name: hint}})
+        try:
+            hints |= typing.get_type_hints(holder, getattr(code, "__globals__", {}), {}, include_extras=True)
+        except (NameError, AttributeError, SyntaxError, TypeError):
+            continue
+    return hints
+
+
+def contexts_in(hints: dict[str, Any]) -> list[str]:
+    return [name for name, hint in hints.items() if (typing.get_origin(hint) or hint) is ToolContext]
+
+
+async def compute(
+    replay: Replay,
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    *,
+    name: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    output: Any = None,
+) -> Any:
+    if not callable(function):
+        if inspect.iscoroutine(function):
+            function.close()
+        raise ProcessingError("ctx.step takes a function and its arguments, as in ctx.step(fetch, url).")
+    label, hints = name or getattr(underlying(function), "__name__", "step"), hints_of(function)
+    checked(ProcessingError, check_name, "step's name", label)
+    checked(ProcessingError, check_seconds, "A step's timeout", timeout)
+    gives = Boundary(hints.get("return", Any) if output is None else output)
+    effect = Compute(label, fingerprint({str(index): _shown(each) for index, each in enumerate(arguments)}))
+
+    def begin(draft: Draft, id: str, _: object) -> None:
+        draft.add(ev.StepStarted(replay.run.id, id, effect))
+
+    async def work(context: ToolContext) -> Value | Failure:
+        bound = partial(function, **dict.fromkeys(contexts_in(hints), context))
+        try:
+            value, error = await within(timeout, call(bound, *arguments))
+            return Value(gives.dump(f"result of {label}", value)) if error is None else failure_of(error)
+        except TimeoutError:
+            return Failure("timeout", f"{label} did not finish within its timeout of {timeout:g} s.", retryable=True)
+        except Exception as error:
+            return Failure("invalid_output", str(error)) if isinstance(error, InvalidError) else failure_of(error)
+
+    request = Request(
+        f"function {label}, perhaps with other arguments", begin, lambda recorded: recorded == effect, work=work
+    )
+    return checked(ProcessingError, gives.load, f"result of {label}", value_of(await replay.perform(request)))
+
+
+def _shown(argument: object) -> Any:
+    """An argument need not be JSON, since it is not stored. Then only its type is compared with the record."""
+    if not isinstance(argument, Iterator):  # Writing one would use it up.
+        with suppress(InvalidError):
+            return ANYTHING.dump("argument", argument)
+    return type(argument).__name__

@@ -1,0 +1,200 @@
+"""Running a workflow's function against its recorded steps.
+
+Results are handed over in the order in which they were recorded, so branches interleave as they did the first time.
+Nothing new is started until the code has caught up with the record and has asked for every step in it.
+"""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NamedTuple
+
+from threadline.core import asking, endings
+from threadline.core import events as ev
+from threadline.core.draft import Draft
+from threadline.core.loop import budgets, calling
+from threadline.core.loop.definition import Definition
+from threadline.core.run_state import RunState, Step, is_workflow_step
+from threadline.core.spending import Budget
+from threadline.core.steps import AwaitSignal, CallAgent, Effect, Keep, Value
+from threadline.core.values import Failure, as_text
+from threadline.failures import failure_of
+from threadline.tools import ToolContext
+from threadline.workflows.strands import Scheduler, Strand, pause
+
+MAX_STEPS = 50_000
+"""In one run. A workflow that needs more gives parts of its work to other agents."""
+
+SHORTEST_LOOK, LONGEST_LOOK = 2.0, 300.0
+"""A run whose code has changed looks again after a quarter of its wait so far, within these bounds."""
+
+
+class Request(NamedTuple):
+    label: str
+    begin: Callable[[Draft, str, Budget | None], None]
+    """Adds the events that start the step. If it is not there afterwards, this is called again later."""
+    fits: Callable[[Effect], bool]
+    spends: bool = False
+    work: Callable[[ToolContext], Coroutine[Any, Any, Value | Failure]] | None = None
+
+
+class Replay:
+    def __init__(self, run: RunState, agent: Definition, start: Callable[["Replay"], Awaitable[Any]]) -> None:
+        self.run = run
+        self.agent = agent
+        self.scheduler = Scheduler()
+        self.requests: dict[str, tuple[Strand, Request]] = {}
+        """Those that a strand waits for."""
+        self._unbegun: dict[str, None] = {}
+        self._claimed: set[str] = set()
+        self._delivered: set[str] = set()
+        self._dropped: set[str] = set()
+        self._patches: dict[str, bool] = {}
+        self._unrecorded_patches: list[str] = []
+        self._mismatch: str | None = None
+        self._root = Strand(start(self), "")
+        self.scheduler.ready.append(self._root)
+
+    async def perform(self, request: Request) -> Step:
+        """The step at this strand's next place, once it has ended."""
+        strand = self.scheduler.current
+        id = strand.next_id()
+        self.requests[id] = (strand, request)
+        if (step := self.run.steps.get(id)) is None:
+            self._unbegun[id] = None
+        else:
+            self._claimed.add(id)
+            if step.effect is not None and not request.fits(step.effect):
+                self._differ(
+                    f"Step {id} was recorded as {describe(step.effect)}, and the code now has {request.label}."
+                )
+        try:
+            while id not in self._delivered or self._mismatch:
+                await pause()
+        finally:
+            del self.requests[id]
+            self._unbegun.pop(id, None)
+            if id not in self._delivered:
+                self._dropped.add(id)
+            step = self.run.steps.get(id)
+            if step is not None and (step.has_acted or (id in self._dropped and isinstance(step.effect, CallAgent))):
+                strand.note_act()
+        return self.run.steps[id]
+
+    def is_patched(self, name: str) -> bool:
+        """False if the run went past this place under code that did not ask."""
+        strand = self.scheduler.current
+        id = f"patched/{strand.path}{strand.count}/{name}"
+        if id not in self._patches:
+            is_new = id not in self.run.steps and len(self._claimed) == self.run.progress.begun
+            self._patches[id] = is_new or id in self.run.steps
+            self._unrecorded_patches += [id] * is_new
+        return self._patches[id]
+
+    def catch_up(self) -> None:
+        finished = self.run.progress.finished
+        self.scheduler.run()
+        while len(self._delivered) < len(finished) and not self._mismatch:
+            self._delivered.add(id := finished[len(self._delivered)])
+            if id in self.requests:
+                self.scheduler.ready.append(self.requests[id][0])
+                self.scheduler.run()
+        if len(self._claimed) < self.run.progress.begun:
+            step = next(s for id, s in self.run.steps.items() if is_workflow_step(id) and id not in self._claimed)
+            error = self._root.error
+            how = f" It raised {failure_of(error).message[:300]}" if error else ""
+            self._differ(f"Step {step.id} was recorded as {describe(step.effect)}, and the code no longer has it.{how}")
+
+    def advance(self, draft: Draft) -> None:
+        run = self.run
+        while not run.is_over:
+            self.catch_up()
+            if not self._may_go_on(draft):
+                return
+            added = len(draft.events)
+            self._record(draft)
+            if self._root.has_ended:
+                if (error := self._root.error) is not None:
+                    endings.fail(draft, run, failure_of(error))
+                else:
+                    endings.complete(draft, run, self._root.value)
+            elif len(draft.events) == added:
+                return
+
+    def close(self) -> None:
+        self.scheduler.drop(self._root)
+
+    def _differ(self, how: str) -> None:
+        self._mismatch = self._mismatch or how
+
+    def _may_go_on(self, draft: Draft) -> bool:
+        run, question = self.run, self.run.asking("code_changed")
+        if self._mismatch is None:
+            if question is not None:
+                draft.add(ev.StepFailed(run.id, question.id, Failure("superseded", "The code fits the record again.")))
+            return True
+        if question is None:
+            advice = "Put the code back, or guard the change with ctx.patched. The run then goes on by itself."
+            text = f"{self.agent.name} no longer fits this run's record. {self._mismatch} {advice}"
+            asking.ask(draft, run, id := f"code_changed/{draft.thread.position}", "code_changed", text)
+            question = run.steps[id]
+        if question.due is None:
+            rest = min(max((draft.now - question.since) / 4, SHORTEST_LOOK), LONGEST_LOOK)
+            draft.add(ev.TimerSet(run.id, question.id, round(draft.now + rest, 3)))
+        return False
+
+    def _record(self, draft: Draft) -> None:
+        run = self.run
+        for id in self._unrecorded_patches:
+            keep(draft, run, id, "patched", True)
+        self._unrecorded_patches = []
+        for step in run.open_steps:
+            if run.is_over or step.id not in run.open:
+                continue
+            if step.id.partition("/")[0] in self._dropped:
+                endings.give_up(draft, run, step, "The workflow went on")
+            elif step.state != "running":
+                calling.follow(draft, run, self.agent, step)
+        self._dropped.clear()
+        for step in run.open_steps:
+            # One at a time, since its taker may win a race against another that waits for the same signal.
+            if isinstance(step.effect, AwaitSignal) and (values := run.progress.signals.get(step.effect.name)):
+                draft.add(ev.StepCompleted(run.id, step.id, Value(values[0])))
+                return
+        if self._unbegun and not run.is_over:
+            self._begin(draft)
+
+    def _begin(self, draft: Draft) -> None:
+        run, budget = self.run, budgets.in_force(self.run, self.agent.budget)
+        ways = sum(self.requests[id][1].spends for id in self._unbegun)
+        is_short = budget is not None and budgets.is_mostly_reserved(run, budget, ways)
+        for id in list(self._unbegun):
+            request = self.requests[id][1]
+            if run.progress.begun >= MAX_STEPS:
+                endings.fail(
+                    draft, run, Failure("too_many_steps", f"A workflow may have {MAX_STEPS} steps in one run.")
+                )
+            elif budget is None or not request.spends:
+                request.begin(draft, id, None)
+            elif not is_short:
+                request.begin(draft, id, budgets.share(run, budget, ways))
+                ways -= 1
+            if run.is_over:
+                return
+            if id in run.steps:
+                self._claimed.add(id)
+                del self._unbegun[id]
+
+
+def keep(draft: Draft, run: RunState, id: str, name: str, value: Any) -> None:
+    draft.add(ev.StepStarted(run.id, id, Keep(name)))
+    draft.add(ev.StepCompleted(run.id, id, Value(value)))
+
+
+def describe(effect: Effect | None) -> str:
+    if effect is None:
+        return "a call that did not run"
+    if isinstance(effect, CallAgent):
+        return f"agent {effect.agent} with the input {as_text(effect.input)[:200]}"
+    subject = next(
+        (str(getattr(effect, field)) for field in ("name", "tool", "text") if getattr(effect, field, None)), ""
+    )
+    return f"{effect.__struct_config__.tag} {subject[:100]}".strip()
