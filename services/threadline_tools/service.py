@@ -44,7 +44,7 @@ async def serve(
     pool = Threads(threads)
     registrar = Registrar(store.registry)
     served = list(agents.values() if isinstance(agents, Mapping) else agents)
-    memories = {name: agent.memory_options for name, agent in app.agents.items()}
+    memories = {agent.name: agent.memory_options for agent in served}
     functions = {
         name: FunctionToolbox(tools, jobs, pool, lambda agent: MemoryAccess(store, memories.get(agent)))
         for name, tools in _python_tools(served, toolboxes, config.folder if config else Path.cwd()).items()
