@@ -15,7 +15,8 @@ def by_instruction(**scripts):
 
     def script(request):
         name, last = request["messages"][0]["content"], request["messages"][-1]
-        is_new_here = last["role"] == "user" or f"You are {name}" in str(request["messages"][-3:])
+        is_asked = last["role"] == "user" and "do not call it again" not in last["content"]
+        is_new_here = is_asked or f"You are {name}" in str(request["messages"][-3:])
         return scripts[name] if is_new_here and name in scripts else f"{name} done"
 
     return script

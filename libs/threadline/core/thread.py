@@ -395,4 +395,5 @@ def _heed(progress: Progress, ask: Ask, decision: Decision) -> None:
         if ask.origin is not None and ask.of in progress.reserved:
             progress.reserved[ask.of] += share
     elif ask.origin is None and decision.arguments not in (None, ask.arguments):
-        progress.reminders.append(f"A person changed the arguments of {ask.tool} to {as_text(decision.arguments)}.")
+        edit = f"A person changed the arguments of {ask.tool} to {as_text(decision.arguments)}."
+        progress.reminders.append(f"{edit} The result that you have is for those, so do not call it again.")
