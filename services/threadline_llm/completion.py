@@ -12,10 +12,11 @@ from threadline.config import PASSTHROUGH
 from threadline.config.models import MAX_MODELS, Model
 from threadline.config.values import typed_params
 from threadline.core.messages import NO_USAGE, Message, Text
-from threadline.core.steps import ModelReply
+from threadline.core.steps import Allowance, ModelReply
 from threadline.core.values import Failure, encode
 from threadline.errors import SetupError
 from threadline.store import Store
+from threadline_llm import allowance as limits
 from threadline_llm import failures
 from threadline_llm.breaker import OpenCircuitError
 from threadline_llm.errors import ProviderError
@@ -94,7 +95,7 @@ class Completion:
         except SetupError as error:
             return Failure("provider_setup", str(error))
         try:
-            return await self._until_settled(provider, model)
+            return await self._complete(provider, model)
         except NoTurnError:
             return failures.no_turn(model.provider, provider.patience.queue)
         except Exception as error:
@@ -108,15 +109,36 @@ class Completion:
         await self._deltas.show(("text", text))
         return ModelReply(Message("assistant", (Text(text),), PASSTHROUGH), "stop", NO_USAGE)
 
-    async def _until_settled(self, provider: Provider, model: Model) -> ModelReply | Failure:
-        call, request = self._call, self._request
+    async def _complete(self, provider: Provider, model: Model) -> ModelReply | Failure:
+        call, request, prices = self._call, self._request, provider.prices
         if model.params:
             request = replace(request, prompt=replace(request.prompt, params=model.params | request.prompt.params))
-        body = provider.access.format.encode(request, model.model)
-        attempts = 0
+        if request.allowance is None:
+            reply = await self._until_settled(provider, model, provider.access.format.encode(request, model.model))
+        else:
+            reply = await self._within(request.allowance, provider, model, limits.one_reply(request))
+        if isinstance(reply, Failure):
+            return reply
+        message = history.with_unique_ids(reply.message, request.messages, f"{call.run}/{call.step}")
+        usage = await prices.charge(model.model, reply.usage)
+        return ModelReply(message, reply.finish, usage, await prices.window_if_near(model.model, usage))
+
+    async def _within(
+        self, allowance: Allowance, provider: Provider, model: Model, request: ModelRequest
+    ) -> ModelReply | Failure:
+        format, input = provider.access.format, limits.most_input(request, allowance, model)
+        rates = None if allowance.cost is None else await provider.prices.rates(model.model, input)
+        if isinstance(left := limits.longest_reply(allowance, model, input, rates), Failure):
+            return left
+        cap = limits.cap(left, format.reply_limit(request.prompt, model.model))
+        reply = await self._until_settled(provider, model, format.encode(request, model.model, cap))
+        return reply if isinstance(reply, Failure) else limits.accounted(reply, request, input, left, cap)
+
+    async def _until_settled(self, provider: Provider, model: Model, body: bytes) -> ModelReply | Failure:
+        call, attempts = self._call, 0
         while True:
             try:
-                reply = await provider.attempt(model.model, body, self._deltas.show, self._has_fallback)
+                return await provider.attempt(model.model, body, self._deltas.show, self._has_fallback)
             except OpenCircuitError as error:
                 return failures.describe(provider.access, error, attempts)
             except ProviderError as error:
@@ -126,8 +148,5 @@ class Completion:
                 log.info(
                     "retrying a model call", thread=call.thread, run=call.run, code=error.code, wait=round(pause, 1)
                 )
-            else:
-                message = history.with_unique_ids(reply.message, request.messages, f"{call.run}/{call.step}")
-                return replace(reply, message=message, usage=await provider.prices.charge(model.model, reply.usage))
             await self._deltas.take_back()
             await asyncio.sleep(pause)

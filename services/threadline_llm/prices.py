@@ -1,4 +1,4 @@
-"""What a reply cost: from the config's `prices`, else from the catalogue that comes with genai-prices.
+"""A model's prices and context window. Prices come from the config, else from the catalogue of genai-prices.
 
 The catalogue finds the model and the prices in force. The sum is done here, because the library's own takes half as
 long as all the rest of a model call. Its updater is never started, so it makes no request.
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 MAX_REMEMBERED_MODELS = 1024
+SMALLEST_WINDOW = 4096
+"""No smaller one is worth the wait for the catalogue to load."""
 
 _VENDORS = {
     "responses": "openai",
@@ -64,16 +66,28 @@ class Prices:
 
     async def charge(self, model: str, usage: Usage) -> Usage:
         """`usage` with its cost, unless that is unknown."""
-        rates = self._own.get(model)
-        if rates is None and usage.cost is None and (self._vendor or self._url):
-            if model not in self._found:
-                await self._look_up(model)
-            if found := self._found[model]:
-                rates = rates_of(found, usage.input_tokens, datetime.now(UTC))
+        rates = await self.rates(model, usage.input_tokens) if usage.cost is None else self._own.get(model)
         # Every request has some input, so a count of none means that the provider did not say.
         if rates is None or (not usage.input_tokens and any(rates)):
             return usage
         return replace(usage, cost=rates.cost(usage))
+
+    async def rates(self, model: str, input_tokens: int) -> Rates | None:
+        if model in self._own:
+            return self._own[model]
+        listed = await self._listed(model)
+        return None if listed is None else rates_of(listed, input_tokens, datetime.now(UTC))
+
+    async def window_if_near(self, model: str, usage: Usage) -> int | None:
+        """The model's context window, if this call took over half of it. Until then, nobody need measure requests."""
+        twice = 2 * (usage.input_tokens + usage.output_tokens)
+        listed = await self._listed(model) if twice > SMALLEST_WINDOW else None
+        return listed.context_window if listed and listed.context_window and twice > listed.context_window else None
+
+    async def _listed(self, model: str) -> "ModelInfo | None":
+        if model not in self._found and (self._vendor or self._url):
+            await self._look_up(model)
+        return self._found.get(model)
 
     async def _look_up(self, model: str) -> None:
         catalogue = await asyncio.shield(self._catalogue)

@@ -34,9 +34,9 @@ class Owner:
 
         await self.store.bus.subscribe(self.store.subjects.deltas(ADDRESS), keep)
 
-    async def send(self, model="generic.m", messages=None, **prompt):
+    async def send(self, model="generic.m", messages=None, allowance=None, **prompt):
         bus, step = self.store.bus, str(next(self._steps))
-        request = ModelRequest(Prompt(model, **prompt), messages or [Message("user", (Text("Hi"),))])
+        request = ModelRequest(Prompt(model, **prompt), messages or [Message("user", (Text("Hi"),))], allowance)
         call = Call(ADDRESS.tenant, ADDRESS.thread, "agent", "r1", step, 1, bus.now() + 60, request)
         outcome = asyncio.get_running_loop().create_future()
 

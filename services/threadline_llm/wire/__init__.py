@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 import httpx
 
 from threadline.calls import ModelRequest
+from threadline.core.messages import Prompt
 from threadline.core.steps import ModelReply
 
 Piece = tuple[Literal["text", "reasoning"], str]
@@ -35,6 +36,10 @@ class Format(Protocol):
     def key_headers(self, key: str) -> dict[str, str]:
         """The key's header, unless the key is empty, and any other that the format requires."""
 
-    def encode(self, request: ModelRequest, model: str) -> bytes: ...
+    def reply_limit(self, prompt: Prompt, model: str) -> float | None:
+        """The most tokens that the model may write if it is sent no cap. None if that is unknown."""
+
+    def encode(self, request: ModelRequest, model: str, cap: int | None = None) -> bytes:
+        """`cap` limits the reply's tokens, reasoning included, in place of any other limit."""
 
     def reader(self, model: str) -> Reader: ...

@@ -7,7 +7,7 @@ import httpx
 import msgspec
 
 from threadline.calls import ModelRequest
-from threadline.core.messages import Media, Message, Part, Reasoning, Text, ToolCall, ToolResult
+from threadline.core.messages import Media, Message, Part, Prompt, Reasoning, Text, ToolCall, ToolResult
 from threadline.core.values import encode
 from threadline_llm.presets import Dialect
 from threadline_llm.wire import claude, history, media, params, typed
@@ -40,12 +40,17 @@ class AnthropicMessages:
     def reader(self, model: str) -> AnthropicReader:
         return AnthropicReader(f"{self._provider}.{model}")
 
-    def encode(self, request: ModelRequest, model: str) -> bytes:
+    def reply_limit(self, prompt: Prompt, model: str) -> float | None:
+        return float(claude.options_for(claude.identify(model), prompt, False, True)["max_tokens"])
+
+    def encode(self, request: ModelRequest, model: str, cap: int | None = None) -> bytes:
         prompt, known = request.prompt, claude.identify(model)
         instruction, schema = typed.ask(prompt, self._dialect.schemas if known.version >= (4, 5) else "never")
         conversation = history.repaired(request.messages, self._provider, self._call_id)
         messages = self._messages(conversation, known)
         body = claude.options_for(known, prompt, self._dialect.stream, _may_begin_thinking(messages))
+        if cap is not None:
+            claude.hold_to(body, cap)
         if not claude.takes_earlier_thinking(known, body):
             for message in messages:
                 message["content"] = [block for block in message["content"] if block["type"] not in _THINKING]

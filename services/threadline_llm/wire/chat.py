@@ -22,8 +22,8 @@ class ChatCompletions(OpenAIFormat):
     def reader(self, model: str) -> ChatReader:
         return ChatReader(f"{self._provider}.{model}")
 
-    def encode(self, request: ModelRequest, model: str) -> bytes:
-        prompt = request.prompt
+    def encode(self, request: ModelRequest, model: str, cap: int | None = None) -> bytes:
+        prompt = params.capped(request.prompt, model, cap)
         instruction, schema = typed.ask(prompt, self._schemas(model))
         body = self._options(prompt, model)
         body["model"] = model

@@ -67,6 +67,15 @@ def options_for(model: Model, prompt: Prompt, stream: bool, may_begin_thinking: 
     return params.without_nulls(options)
 
 
+def hold_to(options: Json, cap: int) -> None:
+    """A budget for thinking must lie below the limit, and leave room for the answer."""
+    options["max_tokens"] = min(options["max_tokens"], cap)
+    if _kind_of(options.get("thinking")) == "enabled":
+        params.merge(options, "thinking", {"budget_tokens": min(options["thinking"].get("budget_tokens", 0), cap // 2)})
+        if options["thinking"]["budget_tokens"] < BUDGETS["minimal"]:
+            del options["thinking"]
+
+
 def takes_earlier_thinking(model: Model, options: Json) -> bool:
     """A model that binds thinking can be told to drop what no longer fits only while it thinks."""
     return not model.binds_thinking or _kind_of(options.get("thinking")) == "adaptive"

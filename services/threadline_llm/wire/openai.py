@@ -4,7 +4,9 @@ import re
 
 import httpx
 
+from threadline.core.messages import Prompt
 from threadline_llm.presets import Dialect, Schemas
+from threadline_llm.wire import params
 
 _BEFORE_SCHEMAS = re.compile(r"gpt-3|gpt-4($|-)|chatgpt")
 
@@ -31,6 +33,9 @@ class OpenAIFormat:
             return {}
         # The older addresses of Azure take a key only under the second name.
         return {"Authorization": f"Bearer {key}"} | ({"api-key": key} if self._dialect.is_azure else {})
+
+    def reply_limit(self, prompt: Prompt, model: str) -> float | None:
+        return params.reply_limit(prompt, model)
 
     def _schemas(self, model: str) -> Schemas:
         return "never" if _BEFORE_SCHEMAS.match(model) else self._dialect.schemas

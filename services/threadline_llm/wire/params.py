@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from threadline.core.messages import Prompt
 
 Json = dict[str, Any]
@@ -17,6 +19,15 @@ _RESERVED = frozenset(
 )
 _LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
 _LEVELS = {"false": "off", "none": "off", "0": "off", "true": "medium", "on": "medium"}
+# By how a model's name begins, the most tokens that it writes. The first match holds.
+_LONGEST_REPLIES = (
+    (re.compile(r"gpt-3|gpt-4(-turbo|-\d{4}-|o-2024-05)"), 4096),
+    (re.compile(r"(chat)?gpt-4o|gpt-[\d.]+-chat|gpt-chat"), 16_384),
+    (re.compile(r"gpt-4\.1"), 32_768),
+    (re.compile(r"o[134]($|-(?!mini|preview))|o[34]-mini"), 100_000),
+    (re.compile(r"gpt-5"), 128_000),
+    (re.compile(r"gemini-(2\.5|3|flash|pro-latest)"), 65_536),
+)
 _GPT = re.compile(r"(?:chat)?gpt-(\d)(?:\.(\d+))?")
 
 
@@ -35,6 +46,23 @@ def take_limit(options: Json) -> Any:
     """Removes the limit on the reply's tokens, under whichever name it has."""
     limits = [options.pop(name, None) for name in _LIMITS]
     return limits[0] or limits[1] or limits[2]
+
+
+def reply_limit(prompt: Prompt, model: str) -> float | None:
+    """The prompt's own limit, else the model's."""
+    if given := [limit for name in _LIMITS if isinstance(limit := prompt.params.get(name), int | float) and limit > 0]:
+        return max(given)
+    name = model.rpartition("/")[2]
+    return next((limit for names, limit in _LONGEST_REPLIES if names.match(name)), None)
+
+
+def capped(prompt: Prompt, model: str, cap: int | None) -> Prompt:
+    """Under the name that the user chose, since a server may know only one."""
+    if cap is None:
+        return prompt
+    usual = "max_completion_tokens" if (gpt_version(model) or (0, 0)) >= (5, 0) else "max_tokens"
+    names = [name for name in _LIMITS if name in prompt.params] or [usual]
+    return replace(prompt, params=prompt.params | dict.fromkeys(names, cap))
 
 
 def take_reasoning(options: Json) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import msgspec
 
-from threadline.core.messages import NO_USAGE, Message, Part, ToolCall
+from threadline.core.messages import Message, Part, ToolCall, Usage
 from threadline.core.steps import ModelReply
 from threadline_llm import errors
 from threadline_llm.errors import ProviderError
@@ -31,7 +31,7 @@ class JsonReader(ABC, Generic[Event]):
         self._stream: EventStream | None = None
         self._document: bytearray | None = None
         self._pieces: list[Piece] = []
-        self._usage = NO_USAGE
+        self._usage = Usage(0, 0)  # With no cost: a reply whose usage never comes is not free.
 
     def feed(self, data: bytes) -> list[Piece]:
         if self._stream is None and self._document is None:

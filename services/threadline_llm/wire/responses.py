@@ -17,8 +17,8 @@ class Responses(OpenAIFormat):
     def reader(self, model: str) -> ResponsesReader:
         return ResponsesReader(f"{self._provider}.{model}")
 
-    def encode(self, request: ModelRequest, model: str) -> bytes:
-        prompt = request.prompt
+    def encode(self, request: ModelRequest, model: str, cap: int | None = None) -> bytes:
+        prompt = params.capped(request.prompt, model, cap)
         instruction, schema = typed.ask(prompt, self._schemas(model))
         body = self._options(prompt, model)
         body["model"] = model
