@@ -84,6 +84,8 @@ class HistoryCompacted(RunEvent, frozen=True, tag="history.compacted"):
     since: int
     until: int
     message: Message
+    spared: int | None = None
+    """A reply among them whose calls were still open. It stays in requests, with their results."""
 
 
 class WindowSet(RunEvent, frozen=True, tag="window.set"):

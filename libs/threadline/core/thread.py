@@ -242,10 +242,11 @@ class Thread(Struct, omit_defaults=True):
             run.progress.unmerged[step.id] = result.patch
 
     def _complete(self, run: RunState, step: Step, result: Result) -> None:
+        is_rewritten = step.state == "held" and step.result != result
         step.state, step.result, step.error, step.waiting_for, step.due = "completed", result, None, None, None
         match step.effect, result:
             case CallModel() as call, ModelReply():
-                self._hear(run.progress, call, result)
+                self._hear(run.progress, call, result, is_rewritten)
             case CallTool(), _:
                 self._observe(run)
             case ListTools(toolbox=toolbox), ToolList(tools=tuple() as tools):
@@ -260,12 +261,12 @@ class Thread(Struct, omit_defaults=True):
                 if result.prompt == "last":
                     step.result = structs.replace(result, prompt=self.prompt)
 
-    def _hear(self, progress: Progress, call: CallModel, reply: ModelReply) -> None:
+    def _hear(self, progress: Progress, call: CallModel, reply: ModelReply, is_rewritten: bool) -> None:
         progress.calls, progress.replied_at, progress.overflows = reply.message.calls, len(self.messages), 0
         progress.said = reply.message.text or progress.said
         self.messages.append(reply.message)
         tokens = reply.usage.input_tokens + reply.usage.output_tokens
-        is_whole = call.clip is None and not progress.overtakes and reply.usage.input_tokens > 0
+        is_whole = call.clip is None and not progress.overtakes and not is_rewritten and reply.usage.input_tokens > 0
         self.measured = Measured(call.since, len(self.messages), tokens) if is_whole else None
         if reply.window is not None and progress.prompt is not None:
             self.windows.setdefault(progress.prompt.model, reply.window)
@@ -278,8 +279,18 @@ class Thread(Struct, omit_defaults=True):
                 return
             results.append(result)
         if results:
-            self.messages.insert(progress.replied_at + 1, Message("tool", tuple(results)))
+            self._insert(progress.replied_at + 1, Message("tool", tuple(results)))
             progress.calls = []
+
+    def _insert(self, index: int, message: Message) -> None:
+        """Whatever was said while a run waited for its calls moves one place on."""
+        if index < len(self.messages):
+            for progress in (run.progress for run in self.started):
+                progress.asked_at += progress.asked_at >= index
+                progress.replied_at += progress.replied_at >= index
+            if self.summary is not None and self.summary.until >= index:
+                self.summary = structs.replace(self.summary, until=self.summary.until + 1)
+        self.messages.insert(index, message)
 
 
 _DONE = Progress()

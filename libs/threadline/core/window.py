@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from threadline.core.messages import Media, Message, Part, Prompt, Text, ToolCall, ToolResult
+from threadline.core.messages import Media, Message, Part, Prompt, Reasoning, Text, ToolCall, ToolResult
 from threadline.core.run_state import RunState
 from threadline.core.steps import CallModel, Summarise
 from threadline.core.thread import Thread, result_of
 from threadline.core.values import encode
 
 MEDIA_BYTES = 6000
-"""What an image or a document counts for. Its own size says little about its tokens."""
+"""What an image or a document counts for, unless it is text. Its own size says little about its tokens."""
 
 _PENDING = (Text("This call has no result yet. It is waiting for a person, and will go on by itself."),)
 
@@ -27,15 +27,23 @@ def first_unsummarised(thread: Thread, since: int) -> int:
     return thread.summary.until if thread.summary is not None and thread.summary.since == since else since
 
 
+def summarised(thread: Thread, since: int) -> list[Message]:
+    """What stands for the messages before `first_unsummarised`."""
+    if (summary := thread.summary) is None or summary.since != since:
+        return []
+    if summary.spared is None:
+        return [summary.message]
+    reply, following = thread.messages[summary.spared : summary.spared + 2]
+    return [summary.message, reply, following] if following.role == "tool" else [summary.message, reply]
+
+
 def visible(thread: Thread, since: int, until: int | None = None) -> list[Message]:
-    start = first_unsummarised(thread, since)
-    messages = thread.messages[start:until]
+    start, opening = first_unsummarised(thread, since), summarised(thread, since)
+    messages = opening + thread.messages[start:until]
     if until is None and len(thread.queue) > 1:
         for run in thread.started[1:]:
             if run.progress.calls:
-                messages.insert(run.progress.replied_at + 1 - start, _results_so_far(run))
-    if thread.summary is not None and start != since:
-        messages.insert(0, thread.summary.message)
+                messages.insert(len(opening) + max(run.progress.replied_at + 1 - start, 0), _results_so_far(run))
     return messages
 
 
@@ -48,14 +56,19 @@ def _results_so_far(run: RunState) -> Message:
 
 
 def clipped(messages: list[Message], clip: int | None) -> list[Message]:
-    def cut(part: Part) -> Part:
-        if not isinstance(part, ToolResult) or clip is None:
-            return part
-        return replace(part, parts=tuple(Text(shorten(p.text, clip)) if isinstance(p, Text) else p for p in part.parts))
-
     if clip is None:
         return messages
-    return [replace(each, parts=tuple(map(cut, each.parts))) if each.role == "tool" else each for each in messages]
+    return [replace(m, parts=tuple(_clip(part, clip) for part in m.parts)) if m.role == "tool" else m for m in messages]
+
+
+def _clip(part: Part, clip: int) -> Part:
+    """A result's texts are cut as one, since it may have thousands."""
+    if not isinstance(part, ToolResult):
+        return part
+    text = "\n".join(each.text for each in part.parts if isinstance(each, Text))
+    if len(text) <= clip:
+        return part
+    return replace(part, parts=(Text(shorten(text, clip)), *(each for each in part.parts if isinstance(each, Media))))
 
 
 def shorten(text: str, limit: int) -> str:
@@ -100,4 +113,9 @@ def _size(part: Part) -> int:
         return 16 + len(part.call) + sum(map(_size, part.parts))
     if isinstance(part, ToolCall):
         return 16 + len(encode((part.id, part.name, part.arguments)))
-    return MEDIA_BYTES if isinstance(part, Media) else len(part.text.encode())
+    if isinstance(part, Media):
+        is_text = part.media_type.lower().startswith(("text/", "application/json"))
+        return 64 + len(part.data) if is_text and part.data is not None else MEDIA_BYTES
+    # Reasoning that was shown only in summary goes back whole, in its provider's cipher.
+    hidden = len(encode(part.native)) if isinstance(part, Reasoning) and part.native else 0
+    return max(len(part.text.encode()), hidden)

@@ -15,10 +15,12 @@ N = TypeVar("N", int, float)
 
 
 def in_force(run: RunState, agents: Budget | None) -> Budget | None:
+    """The stricter of the two in each respect, so that a caller cannot lift the limit that its agent was given."""
     own = run.options.budget
     if own is None or agents is None:
         return own or agents
-    return Budget(_lower(own.tokens, agents.tokens), _lower(own.cost, agents.cost), own.on_exhausted)
+    on_exhausted = own.on_exhausted if agents.on_exhausted == "wait" else "fail"
+    return Budget(_lower(own.tokens, agents.tokens), _lower(own.cost, agents.cost), on_exhausted)
 
 
 def _lower(one: N | None, other: N | None) -> N | None:
@@ -41,23 +43,22 @@ def most_tokens(thread: Thread, since: int, prompt: Prompt, messages: list[Messa
     known = thread.measured
     if known is None or known.since != since:
         return window.request_size(prompt, messages)
-    start = window.first_unsummarised(thread, since)
-    return known.tokens + window.size(messages[known.until - start + (start > since) :])
+    counted = len(window.summarised(thread, since)) + known.until - window.first_unsummarised(thread, since)
+    return known.tokens + window.size(messages[counted:])
 
 
 def is_topped_up(draft: Draft, run: RunState, budget: Budget | None, step: str, error: Failure) -> bool:
-    """After a call that did not fit: fail the run, or ask for more."""
-    question = run.steps.get(id := f"{step}/budget")
-    if question is None:
-        if budget is None:
-            return True
-        if budget.on_exhausted == "wait" and not run.progress.overtakes:
-            again = {"tokens": budget.tokens, "cost": budget.cost}
-            asking.ask(draft, run, id, "budget", error.message, of=step, arguments=again)
-            return False
-    elif question.is_open:
-        return False
-    elif isinstance(question.result, Decision) and question.result.approve is not False:
+    """After a call that did not fit. Says whether the run goes on: if not, it has failed, or waits for more."""
+    if question := run.steps.get(id := f"{step}/budget"):
+        is_granted = isinstance(question.result, Decision) and question.result.approve is not False
+        if not is_granted and not question.is_open:
+            endings.fail(draft, run, error)
+        return is_granted
+    if budget is None:  # The agent has lost its budget since.
         return True
-    endings.fail(draft, run, error)
+    if budget.on_exhausted == "wait" and not run.progress.overtakes:  # Else it would hold up the run behind it.
+        again = {"tokens": budget.tokens, "cost": budget.cost}
+        asking.ask(draft, run, id, "budget", error.message, of=step, arguments=again)
+    else:
+        endings.fail(draft, run, error)
     return False

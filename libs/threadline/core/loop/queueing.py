@@ -9,7 +9,7 @@ from threadline.core.loop import actions, calling, hooks, turns
 from threadline.core.loop.definition import Definition
 from threadline.core.options import Complete, Options, Policy
 from threadline.core.run_state import RunState
-from threadline.core.steps import Ask
+from threadline.core.steps import Ask, CallModel, Summarise
 from threadline.core.values import Failure
 
 
@@ -33,6 +33,7 @@ def _move(draft: Draft, run: RunState, agent: Definition) -> None:
         if not run.has_ended:
             hooks.finish(draft, run)
         return
+    turns.drop_outdated(draft, run)
     recovery.recover(draft, run)
     calling.drop_orphans(draft, run, agent)
     action = run.options.action
@@ -104,4 +105,7 @@ def _apply_policies(draft: Draft, current: RunState, agent: Definition) -> bool:
 def _waits_only_for_people(run: RunState) -> bool:
     running = [step.effect for step in run.steps.values() if step.state == "running"]
     is_quiet = bool(running) and all(isinstance(effect, Ask) for effect in running)
+    # Nothing may come between a request and its reply, which a pause can leave held or lost.
+    if any(step.is_open and isinstance(step.effect, CallModel | Summarise) for step in run.steps.values()):
+        return False
     return is_quiet and run.state == "running" and not run.is_parked and not run.progress.is_held

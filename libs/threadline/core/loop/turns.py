@@ -12,11 +12,11 @@ from threadline.core.loop.definition import Definition
 from threadline.core.messages import Message, Prompt, Reasoning, Text
 from threadline.core.options import Budget
 from threadline.core.run_state import RunState, Step
-from threadline.core.steps import OVER_BUDGET, Allowance, CallModel, Consult, Fetch, ModelReply, Ruling
+from threadline.core.steps import OVER_BUDGET, Allowance, CallModel, Consult, Fetch, ModelReply, Ruling, Summarise
 from threadline.core.thread import CANCELLED, OVERFLOW, Thread, spoken
 from threadline.core.values import Failure, digest
 
-WITHHELD = "withheld"
+WITHHELD, OUTDATED = "withheld", "outdated"
 MAX_RECALL_CHARACTERS = 2000
 
 _RUN_START, _TURN_START = Consult("run_start"), Consult("turn_start")
@@ -30,6 +30,15 @@ def hear_input(draft: Draft, run: RunState) -> bool:
             return False
         draft.add(ev.MessageAdded(run.id, spoken(run, run.input if ruling.input is None else ruling.input), "input"))
     return True
+
+
+def drop_outdated(draft: Draft, run: RunState) -> None:
+    """A lost call is not sent again if the run that this one overtook has changed its request since."""
+    for step in list(run.steps.values()) if run.progress.overtakes else ():
+        if step.state != "lost" or not isinstance(call := step.effect, CallModel | Summarise):
+            continue
+        if digest(window.request(draft.thread, call)) != call.digest:
+            draft.add(ev.StepFailed(run.id, step.id, Failure(OUTDATED, "The conversation has changed since.")))
 
 
 def finish_turn(draft: Draft, run: RunState, agent: Definition) -> bool:
@@ -78,7 +87,7 @@ def _may_try_again(draft: Draft, run: RunState, agent: Definition, step: Step) -
         return budgets.is_topped_up(draft, run, budgets.in_force(run, agent.budget), step.id, error)
     if error.code == OVERFLOW and agent.compaction is not None and compaction.shrink(draft, run, step.effect):
         return True
-    if error.code == WITHHELD and run.progress.mended == run.turn:
+    if error.code == OUTDATED or (error.code == WITHHELD and run.progress.mended == run.turn):
         return True
     endings.fail(draft, run, Failure("blocked", error.message) if error.code == WITHHELD else error)
     return False
