@@ -106,6 +106,9 @@ class Database:
             "steps": Jsonb(list(changes.steps.values()), _as_json),
             "waiting": Jsonb(list(changes.waiting.values()), _as_json),
             "edits": Jsonb(changes.edits, _as_json),
+            "summaries": Jsonb(changes.summaries, _as_json),
+            "state_changes": Jsonb(changes.state_changes, _as_json),
+            "conflicts": Jsonb(changes.conflicts, _as_json),
             "settled": Jsonb(changes.settled, _as_json),
         }
         try:

@@ -21,6 +21,7 @@ from threadline.core.steps import (
     Fetch,
     ListTools,
     ModelReply,
+    Patch,
     Reconcile,
     Result,
 )
@@ -29,6 +30,8 @@ from threadline.core.values import Failure
 
 RunKey = tuple[str, str, str]
 StepKey = tuple[str, str, str, str]
+
+_OF_A_RUN = (ev.RunQueued, ev.RunStarted, ev.RunJoined, ev.RunCompleted, ev.RunFailed, ev.RunCancelled)
 
 
 class Logged(NamedTuple):
@@ -67,6 +70,7 @@ class RunRow(Row):
     started_event: int | None = None
     ended_event: int | None = None
     note: str | None = None
+    joined: str | None = None
 
 
 class StepRow(Row):
@@ -110,14 +114,38 @@ class WaitingRow(Row):
     expires: float | None
 
 
-class EditRow(Row):
-    """Messages that join the conversation, or replace it, other than as an input, a reply or a tool's result."""
+class EventRow(Row):
+    """One event makes it, and none changes it."""
 
     event: int
     run: str
+    created_at: float
+
+
+class EditRow(EventRow):
+    """Messages that join the conversation, or replace it, other than as an input, a reply or a tool's result."""
+
     replaces: bool
     messages: tuple[Message, ...]
-    created_at: float
+
+
+class SummaryRow(EventRow):
+    first_position: int
+    last_position: int
+    text: str
+
+
+class StateChangeRow(EventRow):
+    step: str | None
+    patch: Patch
+
+
+class ConflictRow(EventRow):
+    step: str
+    path: str
+    found: Any
+    wanted: Any
+    applied: bool
 
 
 class Changes(Struct):
@@ -128,6 +156,9 @@ class Changes(Struct):
     steps: dict[StepKey, StepRow] = {}
     waiting: dict[StepKey, WaitingRow] = {}
     edits: list[EditRow] = []
+    summaries: list[SummaryRow] = []
+    state_changes: list[StateChangeRow] = []
+    conflicts: list[ConflictRow] = []
     settled: list[StepKey] = []
     """Steps that began in an earlier batch and, if they were waiting, no longer are."""
 
@@ -143,13 +174,25 @@ def project(commits: Iterable[Logged]) -> Changes:
         for id, event in enumerate(commit.events, commit.first):
             if isinstance(event, ev.StepEvent):
                 _change_step(changes, (tenant, thread, event.run, event.step), event, id, commit)
-            elif isinstance(event, ev.MessageAdded):
-                changes.edits.append(EditRow(tenant, thread, id, event.run, False, (event.message,), commit.at))
-            elif isinstance(event, ev.HistorySet):
-                changes.edits.append(EditRow(tenant, thread, id, event.run, True, event.messages, commit.at))
-            elif isinstance(event, ev.RunQueued | ev.RunStarted | ev.RunCompleted | ev.RunFailed | ev.RunCancelled):
+            elif isinstance(event, _OF_A_RUN):
                 _change_run(changes, (tenant, thread, event.run), event, id, commit)
+            elif isinstance(event, ev.RunEvent):
+                _add_row(changes, (tenant, thread, id, event.run, commit.at), event)
     return changes
+
+
+def _add_row(changes: Changes, place: tuple[str, str, int, str, float], event: ev.RunEvent) -> None:
+    match event:
+        case ev.MessageAdded():
+            changes.edits.append(EditRow(*place, False, (event.message,)))
+        case ev.HistorySet():
+            changes.edits.append(EditRow(*place, True, event.messages))
+        case ev.HistoryCompacted():
+            changes.summaries.append(SummaryRow(*place, event.since + 1, event.until, event.message.text))
+        case ev.StateChanged():
+            changes.state_changes.append(StateChangeRow(*place, event.step, event.patch))
+        case ev.StateConflicted(conflict=met):
+            changes.conflicts.append(ConflictRow(*place, met.step, met.path, met.found, met.wanted, met.applied))
 
 
 def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, commit: ev.Commit) -> None:
@@ -163,6 +206,8 @@ def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, comm
             row.options = None if event.options == NO_OPTIONS else event.options
         case ev.RunStarted():
             row.state, row.started_at, row.started_event = "running", commit.at, None if event.held else id
+        case ev.RunJoined():
+            row.state, row.joined = "running", event.leader
         case ev.RunCompleted():
             row.state, row.ended_at = "completed", commit.at
             row.output, row.stop_reason, row.note = event.output, event.stop_reason, event.note

@@ -26,14 +26,15 @@ with moved as (
 ), changed_runs as (
     insert into run_records as old (
         tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
-        queued_at, started_at, ended_at, started_event, ended_event, note
+        queued_at, started_at, ended_at, started_event, ended_event, note, joined
     )
     select tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
-        to_timestamp(queued_at), to_timestamp(started_at), to_timestamp(ended_at), started_event, ended_event, note
+        to_timestamp(queued_at), to_timestamp(started_at), to_timestamp(ended_at), started_event, ended_event, note,
+        joined
     from json_to_recordset(%(runs)b) as change (
         tenant text, thread text, run text, agent text, state text, input json, output jsonb, stop_reason text,
         error jsonb, user_id text, metadata jsonb, options jsonb, queued_at float8, started_at float8, ended_at float8,
-        started_event bigint, ended_event bigint, note text
+        started_event bigint, ended_event bigint, note text, joined text
     )
     where exists (select from moved)
     on conflict (thread, tenant, run) do update set
@@ -45,6 +46,7 @@ with moved as (
         ended_at = excluded.ended_at,
         ended_event = excluded.ended_event,
         note = excluded.note,
+        joined = coalesce(excluded.joined, old.joined),
         started_event = coalesce(excluded.started_event, old.started_event)
 ), changed_steps as (
     insert into steps as old (
@@ -80,6 +82,29 @@ with moved as (
     select tenant, thread, event, run, replaces, messages, to_timestamp(created_at)
     from jsonb_to_recordset(%(edits)b) as change (
         tenant text, thread text, event bigint, run text, replaces boolean, messages jsonb, created_at float8
+    )
+    where exists (select from moved)
+), new_summaries as (
+    insert into summaries (tenant, thread, event, run, first_position, last_position, text, created_at)
+    select tenant, thread, event, run, first_position, last_position, text, to_timestamp(created_at)
+    from jsonb_to_recordset(%(summaries)b) as change (
+        tenant text, thread text, event bigint, run text, first_position bigint, last_position bigint, text text,
+        created_at float8
+    )
+    where exists (select from moved)
+), new_state_changes as (
+    insert into state_changes (tenant, thread, event, run, step, patch, created_at)
+    select tenant, thread, event, run, step, patch, to_timestamp(created_at)
+    from jsonb_to_recordset(%(state_changes)b) as change (
+        tenant text, thread text, event bigint, run text, step text, patch jsonb, created_at float8
+    )
+    where exists (select from moved)
+), new_conflicts as (
+    insert into state_conflicts (tenant, thread, event, run, step, path, found, wanted, applied, created_at)
+    select tenant, thread, event, run, step, path, found, wanted, applied, to_timestamp(created_at)
+    from jsonb_to_recordset(%(conflicts)b) as change (
+        tenant text, thread text, event bigint, run text, step text, path text, found jsonb, wanted jsonb,
+        applied boolean, created_at float8
     )
     where exists (select from moved)
 ), new_waiting as (

@@ -25,8 +25,9 @@ def test_the_changes_from_a_whole_log_equal_the_fold(seed):
         }
         for step in thread.current.steps.values() if thread.current else ():
             row = changes.steps[(*key, thread.current.id, step.id)]
-            assert (row.status, row.effect, row.result) == (step.state, step.effect, step.result)
-            assert (row.error, row.waiting_for) == (step.error, step.waiting_for)
+            assert (row.status, row.effect, row.waiting_for) == (step.state, step.effect, step.waiting_for)
+            # What hooks have yet to pass is in no row.
+            assert (row.result, row.error) == ((None, None) if step.state == "held" else (step.result, step.error))
 
 
 def test_an_answer_undoes_a_question_in_its_own_batch_and_names_one_from_an_earlier_batch():

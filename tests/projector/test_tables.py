@@ -1,15 +1,18 @@
 """What the tables hold."""
 
+from typing import get_args
+
 import msgspec
 import psycopg
 import pytest
 
-from tests.projector.histories import History, random_history, repaired_history
+from tests.projector.histories import History, repaired_history, varied_histories
 from threadline.bus.nats import NatsBus
 from threadline.core import events as ev
 from threadline.core.messages import NO_USAGE, Text, Usage
+from threadline.core.patches import difference
 from threadline.core.runs import view
-from threadline.core.steps import ToolOutput
+from threadline.core.steps import Hook, Reason, Ruling, ToolOutput
 from threadline.core.thread import Address
 from threadline.core.values import encode
 from threadline.store import Store
@@ -17,21 +20,29 @@ from threadline.store.reading import scan
 from threadline_projector import batches, projection
 from threadline_projector.service import serve
 
+TABLES = (
+    *("threads", "runs", "steps", "waiting", "usage", "messages", "problems"),
+    *("states", "state_changes", "state_conflicts", "summaries", "rulings", "decisions"),
+)
+
+
+def events_of(history, kind=object):
+    return [event for commit in history.commits for event in commit.events if isinstance(event, kind)]
+
 
 def plain(value):
     return msgspec.json.decode(encode(value))
 
 
 async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, database_url, tables, monkeypatch):
-    histories = [await history.save(store) for history in (*map(random_history, range(24)), repaired_history())]
+    histories = [await history.save(store) for history in (*varied_histories(range(300)), repaired_history())]
     monkeypatch.setattr(projection, "PAUSE_SECONDS", 0)
     seen = []
     for size in (2000, 5, 1):
         monkeypatch.setattr(batches, "BATCH_COMMITS", size)
         async with serve(store, database_url):
             await tables.caught_up()
-        names = ("threads", "runs", "steps", "waiting", "usage", "messages", "problems")
-        seen.append({name: tables.rows(f"select * from {name} t order by t::text") for name in names})
+        seen.append({name: tables.rows(f"select * from {name} t order by t::text") for name in TABLES})
         tables.rows(f"drop schema {store.subjects.namespace} cascade")
 
     assert seen[0] == seen[1] == seen[2]
@@ -39,8 +50,25 @@ async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, databas
     assert {row["status"] for row in seen[0]["runs"]} == {
         *("queued", "running", "waiting", "completed", "failed", "cancelled")
     }
-    events = [event for history in histories for commit in history.commits for event in commit.events]
-    assert {event.reason for event in events if isinstance(event, ev.MessageAdded)} == {"repair", "prompt"}
+    events = [event for history in histories for event in events_of(history)]
+    assert {type(event) for event in events} == set(get_args(ev.Event))
+    assert {row["phase"] for row in seen[0]["rulings"]} == set(get_args(Hook))
+    assert {row["verdict"] for row in seen[0]["rulings"]} == {*get_args(Ruling.__annotations__["verdict"]), "failed"}
+    assert {row["kind"] for row in seen[0]["decisions"]} == set(get_args(Reason))
+    assert {row["outcome"] for row in seen[0]["decisions"]} >= {
+        "approved",
+        "denied",
+        "answered",
+        "expired",
+        "cancelled",
+    }
+    assert "timeout" in {row["stop_reason"] for row in seen[0]["runs"]}
+    assert {event.reason for event in events if isinstance(event, ev.MessageAdded)} == {
+        "repair",
+        "prompt",
+        "input",
+        "reminder",
+    }
     assert {len(event.messages) for event in events if isinstance(event, ev.HistorySet)} == {0, 4}
     assert {row["name"] for row in seen[0]["steps"] if row["kind"] == "fetch"} == {"docs"}
     assert {row["cost"] and row["cost"] > 0 for row in seen[0]["runs"]} == {None, 0, True}
@@ -48,16 +76,20 @@ async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, databas
     for history in histories:
         own = {name: [row for row in rows if row["thread"] == history.address.thread] for name, rows in seen[0].items()}
         assert_equals_fold(own, history.thread)
+        assert_state_equals_fold(own, history)
+        assert_tells_who_decided(own, history)
 
 
 def assert_equals_fold(rows, thread):
     runs = [view(thread, "support", run) for run in thread.runs.values()]
     assert [(row["tenant"], row["last_event"]) for row in rows["threads"]] == [(thread.address.tenant, thread.position)]
 
-    columns = ("status", "output", "error", "user_id", "metadata", *Usage.__struct_fields__)
+    columns = ("status", "output", "error", "user_id", "metadata", "joined", *Usage.__struct_fields__)
     costed = [row | {"cost": row["cost"] and float(row["cost"])} for row in rows["runs"]]
     assert {row["run"]: [row[name] for name in columns] for row in costed} == {
-        run.id: plain([run.status, run.output, run.error, run.user, run.metadata, *plain(run.usage).values()])
+        run.id: plain(
+            [run.status, run.output, run.error, run.user, run.metadata, run.joined, *plain(run.usage).values()]
+        )
         for run in runs
     }
     spent = dict.fromkeys(thread.runs, NO_USAGE)
@@ -70,7 +102,8 @@ def assert_equals_fold(rows, thread):
     items = {item.id: plain(item) for run in runs for item in run.waiting}
     assert {row["id"] for row in rows["waiting"]} == set(items)
     for row in rows["waiting"]:
-        assert {**row, "since": row["since"].timestamp()}.items() >= items[row["id"]].items()
+        times = {name: row[name] and row[name].timestamp() for name in ("since", "expires")}
+        assert (row | times).items() >= items[row["id"]].items()
 
     messages = sorted(rows["messages"], key=lambda row: row["position"])
     assert [(row["role"], row["parts"], row["model"]) for row in messages] == [
@@ -79,6 +112,56 @@ def assert_equals_fold(rows, thread):
     assert [row["text"] for row in messages if row["role"] != "tool"] == [
         message.text for message in thread.messages if message.role != "tool"
     ]
+
+
+def assert_state_equals_fold(rows, history):
+    thread = history.thread
+    assert [row["state"] for row in rows["states"]] == [thread.state] * bool(events_of(history, ev.StateChanged))
+    conflicts = sorted(rows["state_conflicts"], key=lambda row: row["event"])
+    for run in thread.runs.values():
+        own = [row for row in conflicts if row["run"] == run.id]
+        assert [ev.Conflict(*map(row.get, ev.Conflict.__struct_fields__)) for row in own] == list(run.conflicts)
+    summaries = sorted(rows["summaries"], key=lambda row: row["event"])
+    assert [(row["first_position"] - 1, row["last_position"], row["text"]) for row in summaries] == [
+        (event.since, event.until, event.message.text) for event in events_of(history, ev.HistoryCompacted)
+    ]
+
+
+def assert_tells_who_decided(rows, history):
+    thread = history.thread
+    open_ids = {ask.id for run in thread.runs.values() for _, ask in run.asks}
+    assert {row["id"]: (row["run"], row["decided_by"], row["reason"], row["answer"]) for row in rows["decisions"]} == {
+        id: (run, None, None, None) if made is None else (run, made.by, made.reason, without_kind(made.substance))
+        for id, (run, made) in thread.asked.items()
+        if id not in open_ids
+    }
+    rulings = {(each.run, each.step): each.result for each in events_of(history, ev.StepCompleted)}
+    told = {(row["run"], row["step"]): row for row in rows["rulings"] if row["verdict"] != "failed"}
+    assert {
+        key: msgspec.convert(
+            row["changes"]
+            | {"by": row["hooks"], "verdict": row["verdict"], "reason": row["reason"] or ""}
+            | {"metrics": row["metrics"]},
+            Ruling,
+        )
+        for key, row in told.items()
+    } == {key: result for key, result in rulings.items() if isinstance(result, Ruling)}
+
+
+def without_kind(record):
+    return {name: value for name, value in plain(record).items() if name != "kind"}
+
+
+async def test_the_state_at_any_event_is_its_patches_so_far(store, database_url, tables):
+    states = [{"a/b~1": [], "": {"-": 1}}, {"a/b~1": [[1], None], "": {"-": 2, "0": None}}, {"a/b~1": [[1], None, 3]}]
+    history = History("t").start().reply("look")
+    for turn, state in enumerate(states, 1):
+        history.report(f"{turn}.1", ToolOutput((), difference(history.thread.state, state))).reply("look")
+    await history.save(store)
+    async with serve(store, database_url):
+        await tables.caught_up()
+
+    assert tables.column("select patched(patch) over (order by event) from state_changes") == states
 
 
 async def test_tool_results_read_in_call_order_though_they_ended_in_another(store, database_url, tables):

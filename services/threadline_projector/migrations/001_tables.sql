@@ -64,6 +64,7 @@ create table run_records (
     started_event bigint, -- Null if hooks held the input, which is then in history_edits.
     ended_event bigint,
     note text,
+    joined text collate "C",
     primary key (thread, tenant, run)
 );
 
@@ -92,7 +93,8 @@ create table steps (
     primary key (thread, tenant, run, step)
 );
 
--- The messages that no run or step accounts for: repair requests, applied prompts, and histories that were set.
+-- The messages that no run or step accounts for: inputs that hooks held, reminders, repair requests, applied prompts,
+-- and histories that were set.
 create table history_edits (
     tenant text collate "C",
     thread text collate "C",
@@ -100,6 +102,43 @@ create table history_edits (
     run text collate "C" not null,
     replaces boolean not null,
     messages jsonb not null,
+    created_at timestamptz not null,
+    primary key (thread, tenant, event)
+);
+
+create table summaries (
+    tenant text collate "C",
+    thread text collate "C",
+    event bigint,
+    run text collate "C" not null,
+    first_position bigint not null,
+    last_position bigint not null,
+    text text not null,
+    created_at timestamptz not null,
+    primary key (thread, tenant, event)
+);
+
+create table state_changes (
+    tenant text collate "C",
+    thread text collate "C",
+    event bigint,
+    run text collate "C" not null,
+    step text collate "C",
+    patch jsonb not null,
+    created_at timestamptz not null,
+    primary key (thread, tenant, event)
+);
+
+create table state_conflicts (
+    tenant text collate "C",
+    thread text collate "C",
+    event bigint,
+    run text collate "C" not null,
+    step text collate "C" not null,
+    path text not null,
+    found jsonb,
+    wanted jsonb,
+    applied boolean not null,
     created_at timestamptz not null,
     primary key (thread, tenant, event)
 );
@@ -127,11 +166,14 @@ select
     r.tenant, r.thread, r.run, r.agent,
     case
         when r.state in ('queued', 'running')
-            and exists (select from waiting w where (w.thread, w.tenant, w.run) = (r.thread, r.tenant, r.run))
+            and exists (
+                select from waiting w
+                where (w.thread, w.tenant, w.run) = (r.thread, r.tenant, coalesce(r.joined, r.run))
+            )
         then 'waiting'
         else r.state
     end as status,
-    r.input::jsonb as input, r.output, r.stop_reason, r.error, r.user_id, r.metadata, r.options,
+    r.input::jsonb as input, r.output, r.stop_reason, r.error, r.user_id, r.metadata, r.options, r.joined,
     -- As subqueries, these cost nothing unless they are selected.
     (select coalesce(sum(s.input_tokens), 0) from steps s
         where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as input_tokens,
@@ -149,10 +191,67 @@ from run_records r;
 
 create view usage as
 select s.tenant, s.thread, s.run, s.step, r.agent, r.user_id, s.name as model, s.input_tokens, s.output_tokens,
-    s.cache_read_tokens, s.cache_write_tokens, s.cost, s.ended_at as created_at
+    s.cache_read_tokens, s.cache_write_tokens, s.cost,
+    coalesce(s.ended_at, s.started_at) as created_at -- A reply that hooks hold is paid for, and has not ended.
 from steps s
 left join run_records r using (thread, tenant, run)
 where s.input_tokens is not null;
+
+-- Only the operations that a `state.changed` holds: to set or remove a key, and to append to a list. The state is
+-- worked out when it is read, so that writing needs no knowledge of earlier batches.
+create function apply_patch(state jsonb, patch jsonb) returns jsonb language plpgsql immutable strict as $$
+declare
+    operation jsonb;
+    path text[];
+    outer_path text[];
+begin
+    for operation in select jsonb_array_elements(patch) loop
+        path := array(
+            select replace(replace(key, '~1', '/'), '~0', '~')
+            from unnest((string_to_array(operation ->> 'path', '/'))[2:]) as key
+        );
+        outer_path := path[:cardinality(path) - 1];
+        state := case
+            when operation ->> 'op' = 'remove' then state #- path
+            when jsonb_typeof(state #> outer_path) = 'array'
+                then jsonb_insert(state, outer_path || '-1'::text, operation -> 'value', insert_after => true)
+            else jsonb_set(state, path, operation -> 'value')
+        end;
+    end loop;
+    return state;
+end
+$$;
+create aggregate patched(jsonb) (sfunc = apply_patch, stype = jsonb, initcond = '{}');
+
+create view states as
+select tenant, thread, patched(patch order by event) as state, max(event) as event, max(created_at) as updated_at
+from state_changes
+group by thread, tenant;
+
+create view rulings as
+select tenant, thread, run, step, name as phase, effect ->> 'of' as of_step, effect ->> 'tool' as tool,
+    case status when 'completed' then coalesce(result ->> 'verdict', 'pass') else 'failed' end as verdict,
+    coalesce(result ->> 'reason', error ->> 'message') as reason,
+    array(select jsonb_array_elements_text(result -> 'by')) as hooks,
+    coalesce(result - '{kind,by,verdict,reason,metrics}'::text[], '{}') as changes,
+    coalesce(result -> 'metrics', '{}') as metrics,
+    started_at, ended_at
+from steps
+where kind = 'hook' and ended_at is not null;
+
+create view decisions as
+select tenant, thread, run, step, effect ->> 'id' as id, effect ->> 'reason' as kind, effect ->> 'text' as text,
+    name as tool, effect -> 'arguments' as arguments,
+    case
+        when status = 'failed' then error ->> 'code'
+        when result -> 'approve' = 'true' then 'approved'
+        when result -> 'approve' = 'false' then 'denied'
+        else 'answered'
+    end as outcome,
+    result - '{kind,by,reason}'::text[] as answer, result ->> 'by' as decided_by, result ->> 'reason' as reason,
+    started_at as asked_at, ended_at as decided_at
+from steps
+where kind = 'ask' and ended_at is not null;
 
 create view messages as
 select
