@@ -9,6 +9,7 @@ from threadline.core.loop import actions, calling, delegation, hooks, turns
 from threadline.core.loop.definition import Definition
 from threadline.core.options import Complete, Options, Policy
 from threadline.core.run_state import RunState
+from threadline.core.steps import CallModel, Summarise
 from threadline.core.values import Failure
 
 
@@ -36,6 +37,7 @@ def _move(draft: Draft, run: RunState, agent: Definition) -> None:
         if not run.has_ended:
             hooks.finish(draft, run)
         return
+    turns.drop_outdated(draft, run)
     recovery.recover(draft, run)
     calling.drop_orphans(draft, run, agent)
     action = run.options.action
@@ -116,4 +118,7 @@ def _apply_policies(draft: Draft, current: RunState, agent: Definition) -> bool:
 
 
 def _may_be_overtaken(run: RunState) -> bool:
+    # Nothing may come between a request and its reply, which a pause can leave held or lost.
+    if any(isinstance(step.effect, CallModel | Summarise) for step in run.open_steps):
+        return False
     return run.waits_only_for_people and run.state == "running" and not run.is_parked and not run.progress.is_held
