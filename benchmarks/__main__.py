@@ -19,6 +19,7 @@ import uvloop
 from benchmarks import setting, tables
 from benchmarks.measures import (
     backlog,
+    fan_out,
     log_size,
     memory_search,
     peers,
@@ -46,6 +47,7 @@ MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "tokens": tokens.measure,
     "slow-model": slow_model.measure,
     "waiting": waiting.measure,
+    "fan-out": fan_out.measure,
     "resume": resume.measure,
     "backlog": backlog.measure,
     "rebuild": rebuild.measure,

@@ -22,6 +22,7 @@ class Plan:
     rebuilt_runs: int = 2000
     memories: int = 100_000
     searches: int = 200
+    children: tuple[int, int] = (100, 1000)
 
 
 TINY = Plan(
@@ -39,5 +40,6 @@ TINY = Plan(
     rebuilt_runs=10,
     memories=500,
     searches=20,
+    children=(2, 4),
 )
 """Enough to show that every measure works, and too little to judge by."""

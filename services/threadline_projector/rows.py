@@ -10,17 +10,23 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from threadline.core import events as ev
-from threadline.core.messages import Message
+from threadline.core.messages import Message, Usage
 from threadline.core.options import NO_OPTIONS, Options
 from threadline.core.steps import (
     Ask,
+    AwaitSignal,
+    CallAgent,
     CallTool,
+    Compute,
     Consult,
     Decision,
     Effect,
     Fetch,
+    HandOff,
+    Keep,
     ListTools,
     ModelReply,
+    Origin,
     Patch,
     Reconcile,
     Result,
@@ -71,6 +77,9 @@ class RunRow(Row):
     ended_event: int | None = None
     note: str | None = None
     joined: str | None = None
+    parent_thread: str | None = None
+    parent_run: str | None = None
+    parent_step: str | None = None
 
 
 class StepRow(Row):
@@ -112,6 +121,7 @@ class WaitingRow(Row):
     since: float
     schema: dict[str, Any] | None
     expires: float | None
+    origin: Origin | None
 
 
 class EventRow(Row):
@@ -204,6 +214,8 @@ def _change_run(changes: Changes, key: RunKey, event: ev.RunEvent, id: int, comm
             row.state, row.queued_at = "queued", commit.at
             row.input, row.user_id, row.metadata = event.input, event.user, event.metadata
             row.options = None if event.options == NO_OPTIONS else event.options
+            if (parent := event.parent) is not None:
+                row.parent_thread, row.parent_run, row.parent_step = parent.thread, parent.run, parent.step
         case ev.RunStarted():
             row.state, row.started_at, row.started_event = "running", commit.at, None if event.held else id
         case ev.RunJoined():
@@ -230,7 +242,9 @@ def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, c
             row.attempt, row.started_at, row.started_event = 1, commit.at, id
             if isinstance(effect, Ask):
                 asked = (effect.id, effect.reason, commit.agent, effect.text, effect.tool, effect.arguments)
-                changes.waiting[key] = WaitingRow(*(*key, *asked, commit.at, effect.schema, effect.expires))
+                changes.waiting[key] = WaitingRow(
+                    *(*key, *asked, commit.at, effect.schema, effect.expires, effect.origin)
+                )
         case ev.StepCompleted(result=result):
             row.enter("completed")
             row.result, row.ended_at = result, commit.at
@@ -240,6 +254,8 @@ def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, c
         case ev.StepHeld():
             row.enter("held")
             _charge(row, event.result)
+        case ev.StepCharged():
+            _count(row, event.usage)
         case ev.StepSuspended():
             row.enter("suspended")
         case ev.StepFailed():
@@ -269,9 +285,13 @@ def _change_step(changes: Changes, key: StepKey, event: ev.StepEvent, id: int, c
 
 def _charge(row: StepRow, result: Result | None) -> None:
     if isinstance(result, ModelReply):
-        row.name, usage = result.message.model, result.usage
-        row.input_tokens, row.output_tokens, row.cost = usage.input_tokens, usage.output_tokens, usage.cost
-        row.cache_read_tokens, row.cache_write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
+        row.name = result.message.model
+        _count(row, result.usage)
+
+
+def _count(row: StepRow, usage: Usage) -> None:
+    row.input_tokens, row.output_tokens, row.cost = usage.input_tokens, usage.output_tokens, usage.cost
+    row.cache_read_tokens, row.cache_write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
 
 
 def _settle(changes: Changes, key: StepKey) -> None:
@@ -284,4 +304,8 @@ def _name_of(effect: Effect) -> str | None:
         return effect.tool
     if isinstance(effect, Consult):
         return effect.phase
+    if isinstance(effect, CallAgent | HandOff):
+        return effect.agent
+    if isinstance(effect, Compute | AwaitSignal | Keep):
+        return effect.name
     return effect.toolbox if isinstance(effect, ListTools | Fetch) else None

@@ -26,15 +26,17 @@ with moved as (
 ), changed_runs as (
     insert into run_records as old (
         tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
-        queued_at, started_at, ended_at, started_event, ended_event, note, joined
+        queued_at, started_at, ended_at, started_event, ended_event, note, joined,
+        parent_thread, parent_run, parent_step
     )
     select tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
         to_timestamp(queued_at), to_timestamp(started_at), to_timestamp(ended_at), started_event, ended_event, note,
-        joined
+        joined, parent_thread, parent_run, parent_step
     from json_to_recordset(%(runs)b) as change (
         tenant text, thread text, run text, agent text, state text, input json, output jsonb, stop_reason text,
         error jsonb, user_id text, metadata jsonb, options jsonb, queued_at float8, started_at float8, ended_at float8,
-        started_event bigint, ended_event bigint, note text, joined text
+        started_event bigint, ended_event bigint, note text, joined text,
+        parent_thread text, parent_run text, parent_step text
     )
     where exists (select from moved)
     on conflict (thread, tenant, run) do update set
@@ -108,12 +110,12 @@ with moved as (
     )
     where exists (select from moved)
 ), new_waiting as (
-    insert into waiting (tenant, thread, run, step, id, kind, agent, text, tool, arguments, since, schema, expires)
+    insert into waiting (tenant, thread, run, step, id, kind, agent, text, tool, arguments, since, schema, expires, origin)
     select tenant, thread, run, step, id, kind, agent, text, tool, arguments, to_timestamp(since),
-        schema, to_timestamp(expires)
+        schema, to_timestamp(expires), origin
     from jsonb_to_recordset(%(waiting)b) as change (
         tenant text, thread text, run text, step text, id text, kind text, agent text, text text, tool text,
-        arguments jsonb, since float8, schema jsonb, expires float8
+        arguments jsonb, since float8, schema jsonb, expires float8, origin jsonb
     )
     where exists (select from moved)
 ), settled as (

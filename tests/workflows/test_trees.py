@@ -130,7 +130,8 @@ async def test_a_tree_stops_within_its_budget_and_a_restart_does_not_refill_it(s
     run = await system.client.get("t", "r", wait=None)
     billed = sum(50 + 10 * len(request["messages"]) for request in system.provider.requests)
     assert run.output == ["budget_exhausted"] * 3
-    assert 8000 < billed == run.usage.input_tokens + run.usage.output_tokens <= 10_000
+    # Each child stops when what it has left would not cover one more call, which by then is under 1,000 tokens.
+    assert 7000 < billed == run.usage.input_tokens + run.usage.output_tokens <= 10_000
 
 
 async def test_results_are_matched_by_place_and_only_the_unfinished_child_is_outstanding(system):

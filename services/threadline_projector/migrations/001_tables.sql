@@ -65,8 +65,13 @@ create table run_records (
     ended_event bigint,
     note text,
     joined text collate "C",
+    parent_thread text collate "C",
+    parent_run text collate "C",
+    parent_step text collate "C",
     primary key (thread, tenant, run)
 );
+
+create index run_records_by_parent on run_records (parent_thread, tenant) where parent_thread is not null;
 
 create table steps (
     tenant text collate "C",
@@ -157,6 +162,7 @@ create table waiting (
     since timestamptz not null,
     schema jsonb,
     expires timestamptz,
+    origin jsonb,
     primary key (thread, tenant, run, step)
 );
 create index waiting_by_age on waiting (tenant, since, id);
@@ -174,6 +180,7 @@ select
         else r.state
     end as status,
     r.input::jsonb as input, r.output, r.stop_reason, r.error, r.user_id, r.metadata, r.options, r.joined,
+    r.parent_thread, r.parent_run, r.parent_step,
     -- As subqueries, these cost nothing unless they are selected.
     (select coalesce(sum(s.input_tokens), 0) from steps s
         where (s.thread, s.tenant, s.run) = (r.thread, r.tenant, r.run)) as input_tokens,
@@ -195,7 +202,7 @@ select s.tenant, s.thread, s.run, s.step, r.agent, r.user_id, s.name as model, s
     coalesce(s.ended_at, s.started_at) as created_at -- A reply that hooks hold is paid for, and has not ended.
 from steps s
 left join run_records r using (thread, tenant, run)
-where s.input_tokens is not null;
+where s.input_tokens is not null and s.kind <> 'agent'; -- What a child spent is in its own rows too.
 
 -- Only the operations that a `state.changed` holds: to set or remove a key, and to append to a list. The state is
 -- worked out when it is read, so that writing needs no knowledge of earlier batches.
