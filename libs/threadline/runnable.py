@@ -41,6 +41,22 @@ class Runnable(Generic[I, O]):
         for part in self.parts:
             yield from [part] if isinstance(part, str) or part.inline is None else part.reaches()
 
+    @overload
+    def then(self, next: "Runnable[O, B]") -> "Flow[I, B]": ...
+    @overload
+    def then(self, next: Callable[[O], Awaitable[B]]) -> "Flow[I, B]": ...
+    @overload
+    def then(self, next: Callable[[O], B]) -> "Flow[I, B]": ...
+    @overload
+    def then(self, next: str) -> "Flow[I, Any]": ...
+    def then(self, next: Any) -> "Flow[I, Any]":
+        """Give its output to another agent, or to a function that runs as a recorded step. Also `a >> b`."""
+        from threadline.composition.sequences import pipeline
+
+        return pipeline(self, next)
+
+    __rshift__ = then
+
 
 class Flow(Runnable[I, O]):
     """A workflow with no name. Every composition and pattern is one."""
