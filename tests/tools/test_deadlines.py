@@ -33,9 +33,13 @@ async def test_a_timeout_is_an_unknown_outcome_unless_the_tool_is_idempotent(off
         finally:
             stopped.append(True)
 
-    await offer(slow)
+    @tool(timeout=SHORT, idempotent=True)
+    async def slow_lookup():
+        await slow()
+
+    await offer(slow, slow_lookup)
     assert (await owner.call("slow")).code == UNKNOWN_OUTCOME
-    assert (await owner.call("slow", idempotent=True)).code == "timeout"
+    assert (await owner.call("slow_lookup", idempotent=True)).code == "timeout"
     await until(lambda: len(stopped) == 2)
 
 
