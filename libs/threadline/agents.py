@@ -1,5 +1,6 @@
 """What users declare: agents, and the app that holds them."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -8,14 +9,19 @@ from typing import Any, get_args
 
 import msgspec
 
+from threadline.core.catalogue import Catalogue, own_toolbox
 from threadline.core.commands import check_seconds
 from threadline.core.loop.compaction import Compaction
 from threadline.core.options import Budget, Policy
 from threadline.errors import InvalidError, SetupError
 from threadline.memory.options import Memory
 from threadline.outputs import schema_of
-from threadline.plugins import Plugin
-from threadline.plugins.instructions import Instruction, Writer
+from threadline.plugins import Guardrail, Permissions, Plugin
+from threadline.plugins.instructions import ContextProvider, Instruction, Writer
+from threadline.plugins.offers import Chooser, OfferTool, When
+from threadline.plugins.stopping import Condition, Judge, Stopping, as_condition
+from threadline.plugins.wording import OnError, Worder
+from threadline.resources import Openers, check_openers
 from threadline.state import StateType
 from threadline.tools import Tool, tool
 
@@ -25,8 +31,12 @@ _NAME = re.compile(r"\w[\w .-]{0,63}")
 class Toolbox:
     """Tools under a name, which any agent on the bus can use."""
 
-    def __init__(self, name: str, tools: Sequence[Tool[..., Any] | Callable[..., Any]]) -> None:
+    def __init__(
+        self, name: str, tools: Sequence[Tool[..., Any] | Callable[..., Any]], *, resources: Openers | None = None
+    ) -> None:
         _check_name("a toolbox", name)
+        self.resources = {} if resources is None else resources
+        check_openers(f"Toolbox {name!r}", self.resources)
         self.name = name
         self.tools = _by_name(f"Toolbox {name!r}", tools)
 
@@ -65,8 +75,20 @@ class Agent:
     parallel_tools: bool = True
     """Whether the calls in one reply run at once. If not, each sees the state as the one before left it."""
     plugins: Sequence[Plugin] = ()
+    guardrails: Sequence[Guardrail | Callable[..., Any]] = ()
+    """A plain function is one on input and output."""
+    stop: Condition | Judge | None = None
+    """When to complete a run early: conditions from `threadline.stop`, or a function of a `TurnEnd`."""
     state: Any = None
-    """The type of the thread's state: a pydantic model or a dataclass, with a default for each field."""
+    """The thread's state: a pydantic model or a dataclass with a default for each field, or a dict to begin with."""
+    context: Mapping[str, Writer] = field(default_factory=dict)
+    """Sections of the system prompt, by title. Each is a function of a `RunContext`."""
+    offer_tool: Chooser | None = None
+    """A function of a tool's name and a `RunContext`, which says whether the model is offered it in this turn."""
+    on_error: Worder | None = None
+    """A function of a run's error and its context, which gives the message for the end user."""
+    resources: Openers = field(default_factory=dict)
+    """By name, functions that give async context managers, for its hooks. The agent service enters them."""
     on_busy: Policy = "queue"
     """What becomes of a message to a thread on which a run is under way."""
     human_input: bool = False
@@ -76,6 +98,8 @@ class Agent:
     budget: Budget | None = None
     compaction: Compaction | bool = True
     memory: Memory | bool = False
+    all_plugins: list[Plugin] = field(init=False, repr=False)
+    """Its own, and those that its other arguments stand for, in the order in which they run."""
     state_type: StateType = field(init=False, repr=False)
     own_tools: dict[str, Tool[..., Any]] = field(init=False, repr=False)
     output_schema: dict[str, Any] | None = field(init=False, repr=False)
@@ -85,12 +109,17 @@ class Agent:
         if problem := self._problem():
             raise SetupError(f"Agent {self.name!r}: {problem}")
         object.__setattr__(self, "own_tools", _by_name(f"Agent {self.name!r}", self.tools))
+        check_openers(f"Agent {self.name!r}", self.resources)
         try:
+            object.__setattr__(self, "all_plugins", self._all_plugins())
+            for plugin in self.all_plugins:
+                check_seconds(f"the timeout of {plugin.label}", plugin.timeout)
+                check_openers(plugin.label, plugin.resources)
             if self.approval_timeout is not None:
                 check_seconds("approval_timeout", self.approval_timeout)
             object.__setattr__(self, "state_type", StateType(self.state))
             object.__setattr__(self, "output_schema", None if self.output is None else schema_of(self.output))
-        except InvalidError as error:
+        except (InvalidError, SetupError) as error:
             raise SetupError(f"Agent {self.name!r}: {error}") from None
 
     @property
@@ -98,9 +127,10 @@ class Agent:
         return (self.model,) if isinstance(self.model, str) else tuple(self.model or ())
 
     @property
-    def all_plugins(self) -> list[Plugin]:
-        """Its own, and those that its other arguments stand for, in the order in which they run."""
-        return [*([] if isinstance(self.instruction, str) else [Instruction(self.instruction)]), *self.plugins]
+    def stop_after(self) -> float | None:
+        """Seconds into a run from which its stop condition is sure to hold."""
+        seconds = math.inf if self.stop is None else as_condition(self.stop).true_after
+        return None if seconds == math.inf else seconds
 
     @property
     def compaction_rules(self) -> Compaction | None:
@@ -122,6 +152,24 @@ class Agent:
         memory = [options.toolbox] if (options := self.memory_options) and options.tools else []
         return tuple(dict.fromkeys([*shared, *self.servers, *skills, *memory]))
 
+    def _all_plugins(self) -> list[Plugin]:
+        """Guardrails and then permissions come after all that could change what they judge, however they are listed."""
+        plugins: list[Plugin] = [] if isinstance(self.instruction, str) else [Instruction(self.instruction)]
+        plugins += [ContextProvider(title, write) for title, write in self.context.items()]
+        plugins += self.plugins
+        plugins += self._conditional_tools()
+        plugins += [OfferTool(self.offer_tool)] if self.offer_tool else []
+        plugins += [] if self.stop is None else [Stopping(as_condition(self.stop))]
+        plugins += [OnError(self.on_error)] if self.on_error else []
+        plugins += [each if isinstance(each, Guardrail) else Guardrail(each) for each in self.guardrails]
+        return sorted(plugins, key=lambda each: (isinstance(each, Permissions), isinstance(each, Guardrail)))
+
+    def _conditional_tools(self) -> list[When]:
+        boxes = {own_toolbox(self.name): self.own_tools}
+        boxes |= {each.name: each.tools for each in self.toolboxes if isinstance(each, Toolbox)}
+        offers = Catalogue((name, [each.spec for each in tools.values()]) for name, tools in boxes.items()).offers
+        return [When(name, when) for name, (box, spec) in offers.items() if (when := boxes[box][spec.name].when)]
+
     def _problem(self) -> str | None:
         if not isinstance(self.instruction, str) and not callable(self.instruction):
             return "instruction must be a string, or a function that returns one."
@@ -129,6 +177,12 @@ class Agent:
             return 'model must be a string, such as "openai.gpt-4.1", or a list of them.'
         if not _is_list_of(self.plugins, Plugin):
             return "plugins must be a list of Plugin objects, such as plugins=[Audit()]."
+        if not _is_list_of(self.guardrails, Guardrail | Callable):
+            return "guardrails must be a list of functions and Guardrail objects."
+        if not isinstance(self.context, Mapping) or not all(map(callable, self.context.values())):
+            return 'context must give functions by title, such as context={"Customer": describe}.'
+        if not all(each is None or callable(each) for each in (self.offer_tool, self.on_error)):
+            return "offer_tool and on_error must be functions."
         if self.on_busy not in get_args(Policy):
             return f"on_busy must be one of {', '.join(get_args(Policy))}."
         if not isinstance(self.budget, Budget | None):

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from threadline.agents import Agent, Toolbox
 from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, AgentConfig, Config, load_config
+from threadline.config.agents import declared
 from threadline.config.app_file import APP_FILE, AppFile
 from threadline.config.models import ModelNames
 from threadline.config.values import typed_params
 from threadline.errors import SetupError
-from threadline.memory.options import Memory
 
 Blame = Callable[[str, str, str], SetupError]
 """Makes the error for an agent's field, the wrong value in it, and what to say."""
@@ -52,13 +52,18 @@ def _load(
         for server in agent.servers:
             if server not in config.server_names:
                 raise blame("servers", server, f"Agent {agent.name!r}: {config.no_such_server(server)}")
+        # Only a toolbox that is held as an object can have its tools' `when` applied.
+        held = [code.app.toolboxes.get(each, each) if isinstance(each, str) else each for each in agent.toolboxes]
+        if held != list(agent.toolboxes):
+            agent = dataclasses.replace(agent, toolboxes=held)
         return complete(agent, config, blame)
 
     agents = {name: checked(agent, functools.partial(in_code, name)) for name, agent in code.app.agents.items()}
     for name in config.agent_names:
         if name in agents:
             raise config.document.mistake(("agents", name), f"{APP_FILE} also has an agent {name!r}. Rename one.")
-        agents[name] = checked(_declared(name, section(config, name), config), functools.partial(in_config, name))
+        agent = declared(name, section(config, name), config.document)
+        agents[name] = checked(agent, functools.partial(in_config, name))
     toolboxes = code.app.toolboxes
     for name in config.server_names:
         if name in toolboxes:
@@ -80,19 +85,13 @@ def model_problem(model: str) -> str | None:
     return None
 
 
-def _declared(name: str, section: AgentConfig, config: Config) -> Agent:
-    try:
-        memory = Memory(**section.memory.model_dump()) if section.memory else False
-        return Agent(name, **section.model_dump(exclude={"memory"}), memory=memory)
-    except SetupError as error:
-        raise config.document.mistake(("agents", name), str(error)) from None
-
-
 def _with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
     try:
         typed_params(dict(agent.params))
     except ValueError as error:
         raise blame("params", agent.name, f"Agent {agent.name!r}: params {error}.") from None
+    if (rules := agent.compaction_rules) and rules.model and (problem := config.model_problem(rules.model)):
+        raise blame("compaction", rules.model, problem)
     if len(agent.models) > 1:
         return dataclasses.replace(agent, model=[_model(agent, each, config, blame) for each in agent.models])
     return dataclasses.replace(agent, model=_model(agent, next(iter(agent.models), None), config, blame))

@@ -1,10 +1,12 @@
 """A thread's state as users' code sees it: an object of the agent's type, whose changes become a patch."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from threadline.core.patches import difference
+from threadline.core.patches import difference, is_same
 from threadline.core.steps import Patch
 from threadline.core.values import check_depth, encode
 from threadline.errors import InvalidError
@@ -14,48 +16,84 @@ MAX_STATE_BYTES = 256 * 1024
 
 
 class StateType:
-    """`kind` is a pydantic model or a dataclass with a default for every field. With None, the state is a dict."""
+    """`kind` is a pydantic model or a dataclass with a default for every field.
+
+    Or else the state is a dict, and `kind` is None or what it begins as.
+    """
 
     def __init__(self, kind: Any = None) -> None:
         import pydantic
 
+        given, kind = (dict(kind), None) if isinstance(kind, Mapping) else ({}, kind)
         self._name = getattr(kind, "__name__", "dict")
         try:
-            self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind or dict[str, pydantic.JsonValue])
+            self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
+                dict[str, pydantic.JsonValue] if kind is None else kind
+            )
         except Exception as error:
-            raise InvalidError(f"state must be a pydantic model or a dataclass: {error}") from None
+            raise InvalidError(f"state must be a pydantic model, a dataclass or a dict: {error}") from None
         try:
-            self.initial()
+            first = given or self.load({})
         except InvalidError as error:
             raise InvalidError(f"a new thread's state is empty, so each field needs a default. {error}") from None
-
-    def initial(self) -> dict[str, Any]:
-        return self._dump(self.load({}))
+        self.initial = self.dump(first)
+        self.check(self.initial)
 
     def load(self, stored: dict[str, Any]) -> Any:
+        """Whatever its size: merged changes can pass the limit together, and code must be able to shrink it."""
         import pydantic
 
-        if len(data := encode(stored)) > MAX_STATE_BYTES:
-            raise InvalidError(f"The state would be {len(data)} bytes, and the limit is {MAX_STATE_BYTES}.")
         try:
-            return self._adapter.validate_json(data, by_name=True)
+            return self._adapter.validate_json(encode(stored), by_name=True)
         except pydantic.ValidationError as error:
             flaws = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
             raise InvalidError(f"The state does not fit {self._name}: {flaws}.") from None
 
-    def changes(self, stored: dict[str, Any], state: Any) -> Patch:
-        """Keys that this type does not know are left alone, since other code may need them."""
-        before, after = self._dump(self.load(stored)), self._dump(state)
-        if encode(before) == encode(after):
-            return ()
-        after |= {key: value for key, value in stored.items() if key not in before and key not in after}
-        check_depth("state", after)
-        self.load(after)
-        return difference(stored, after)
+    def check(self, stored: dict[str, Any]) -> None:
+        check_depth("state", stored)
+        if (size := len(encode(stored))) > MAX_STATE_BYTES:
+            raise InvalidError(f"The state would be {size} bytes, and the limit is {MAX_STATE_BYTES}.")
+        self.load(stored)
 
-    def _dump(self, state: Any) -> dict[str, Any]:
+    def dump(self, state: Any) -> dict[str, Any]:
         try:
             data = self._adapter.dump_json(state, warnings=False, round_trip=True)
             return msgspec.json.decode(data, type=dict[str, Any])
-        except (ValueError, msgspec.DecodeError) as error:
+        except Exception as error:
             raise InvalidError(f"The state cannot be written as a JSON object: {error}.") from None
+
+
+class WorkingCopy:
+    """The state for one step to change. It costs nothing until `value` is read.
+
+    `kind` is the type that the step's code expects, and `agents` the one that the change must fit as well.
+    """
+
+    def __init__(self, stored: dict[str, Any], kind: StateType, agents: StateType | None = None) -> None:
+        self._stored = stored
+        self._kind = kind
+        self._agents = agents
+        self._before: dict[str, Any] | None = None
+
+    @cached_property
+    def value(self) -> Any:
+        value = self._kind.load(self._stored)
+        self._before = self._kind.dump(value)
+        return value
+
+    def changes(self) -> Patch:
+        """Keys that the type does not know are left alone, since other code may need them."""
+        if self._before is None or is_same(self._before, after := self._kind.dump(self.value)):
+            return ()
+        after = _with_unknown(self._stored, self._before, after)
+        self._kind.check(after)
+        if self._agents not in (None, self._kind):
+            self._agents.check(after)
+        return difference(self._stored, after)
+
+
+def _with_unknown(stored: Any, before: Any, after: Any) -> Any:
+    if not (isinstance(stored, dict) and isinstance(before, dict) and isinstance(after, dict)):
+        return stored if isinstance(stored, list) and is_same(before, after) else after
+    unknown = {key: value for key, value in stored.items() if key not in before}
+    return unknown | {key: _with_unknown(stored.get(key), before.get(key), value) for key, value in after.items()}

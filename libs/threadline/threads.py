@@ -89,7 +89,7 @@ class Threads:
         # The loop refuses callbacks once it is closed, and then nobody waits for this thread.
         with suppress(RuntimeError):
             while order := queue.get():
-                loop.call_soon_threadsafe(self._finish, queue, order[1], _attempt(order[0]))
+                loop.call_soon_threadsafe(self._finish, queue, order[1], attempt(order[0]))
                 del order  # An idle thread should not keep its last arguments and result alive.
 
     def _finish(self, queue: _Queue, future: asyncio.Future[_Ending], ending: _Ending) -> None:
@@ -100,7 +100,7 @@ class Threads:
             self._idle.append(queue)
 
 
-def _attempt(function: Callable[[], Any]) -> _Ending:
+def attempt(function: Callable[[], Any]) -> _Ending:
     try:
         return function(), None
     except BaseException as error:

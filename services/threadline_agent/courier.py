@@ -58,7 +58,7 @@ def make_call(thread: Thread, agent: Definition, step: Step) -> Call:
     assert run is not None and effect is not None and not isinstance(effect, Ask | Consult)
     request: Request
     if isinstance(effect, CallModel | Summarise):
-        is_quiet = isinstance(effect, Summarise) or "after_model" in agent.hooks
+        is_quiet = isinstance(effect, Summarise) or ("after_model" in agent.hooks and not agent.only_watches_replies)
         request = ModelRequest(*window.request(thread, effect), effect.allowance, is_quiet)
     else:
         request = effect

@@ -6,25 +6,26 @@ from threadline.agents import Agent
 from threadline.core.loop.definition import Definition
 from threadline.core.values import Failure, as_json
 from threadline.errors import SetupError
+from threadline.resources import Resources
 from threadline.store import Store
 from threadline.threads import Threads
 from threadline_agent.hooks import Hooks
 from threadline_agent.outputs import OutputReader
 
 
-def define(agent: Agent, store: Store, threads: Threads) -> Definition:
+def define(agent: Agent, store: Store, threads: Threads, resources: Resources | None = None) -> Definition:
     if not agent.models:
         raise SetupError(f"Agent {agent.name!r} has no model. Give it one, or set default_model in threadline.yaml.")
 
     def check_state(state: dict[str, Any]) -> Failure | None:
         try:
-            agent.state_type.load(state)
+            agent.state_type.check(state)
         except Exception as error:  # A validator is the user's code.
             return Failure("invalid_state", str(error)[:2000])
         return None
 
     memory = agent.memory_options
-    hooks = Hooks(agent.all_plugins, agent.state_type, store, threads, memory)
+    hooks = Hooks(agent, store, threads, resources or Resources())
     definition: Definition = Definition(
         name=agent.name,
         models=agent.models,
@@ -39,11 +40,13 @@ def define(agent: Agent, store: Store, threads: Threads) -> Definition:
         output_schema=agent.output_schema,
         max_repairs=agent.max_repairs,
         hooks=hooks.phases,
+        only_watches_replies=not any(each.withholds_tokens for each in agent.all_plugins if each.has("after_model")),
         work=lambda thread, run, step: hooks.consult(definition, thread, run, step),
+        stop_after=agent.stop_after,
         on_busy=agent.on_busy,
         budget=agent.budget,
         compaction=agent.compaction_rules,
-        initial_state=agent.state_type.initial(),
+        initial_state=agent.state_type.initial,
         check_state=check_state,
         parallel_tools=agent.parallel_tools,
         human_input=agent.human_input,

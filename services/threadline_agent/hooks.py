@@ -3,13 +3,14 @@
 import asyncio
 import copy
 import os
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine
 from typing import Any, get_args
 
 import msgspec
 import pydantic_core
 import structlog
 
+from threadline.agents import Agent
 from threadline.config.redaction import redact, secrets_in
 from threadline.core.commands import check_seconds
 from threadline.core.loop.definition import Definition
@@ -18,12 +19,12 @@ from threadline.core.steps import Consult, Hook, Ruling
 from threadline.core.thread import Thread
 from threadline.core.values import MAX_VALUE_BYTES, Failure, as_text, check_depth, encode
 from threadline.errors import InvalidError
-from threadline.memory.options import Memory
 from threadline.memory.reach import MemoryAccess
-from threadline.plugins import Ask, Plugin, RunContext, Stop, Supply
+from threadline.plugins import Ask, Block, Deny, Retry, RunContext, Stop, Supply
 from threadline.plugins.calling import THREADS, call
 from threadline.plugins.decisions import Decision
-from threadline.state import StateType
+from threadline.resources import Resources
+from threadline.state import WorkingCopy
 from threadline.store import Store
 from threadline.threads import Threads
 from threadline_agent.phases import Changes, Scene, scene
@@ -34,14 +35,12 @@ _rulings = msgspec.json.Decoder(Ruling)
 
 
 class Hooks:
-    def __init__(
-        self, plugins: Sequence[Plugin], state: StateType, store: Store, threads: Threads, memory: Memory | None
-    ) -> None:
-        self._plugins = {phase: [each for each in plugins if each.has(phase)] for phase in get_args(Hook)}
-        self._state = state
+    def __init__(self, agent: Agent, store: Store, threads: Threads, resources: Resources) -> None:
+        self._plugins = {phase: [each for each in agent.all_plugins if each.has(phase)] for phase in get_args(Hook)}
+        self._agent = agent
         self._store = store
         self._threads = threads
-        self._memory = memory
+        self._resources = resources
         self.phases: frozenset[Hook] = frozenset(phase for phase, found in self._plugins.items() if found)
 
     def consult(
@@ -64,33 +63,34 @@ class Hooks:
             "usage": run.usage,
             "elapsed": step.since - run.progress.started_at,
             "messages": tuple(thread.messages[run.progress.asked_at :]),
-            "memory_access": MemoryAccess(self._store, self._memory),
+            "memory_access": MemoryAccess(self._store, self._agent.memory_options),
         }
         return self._rule(step.effect.phase, shown, shown.kind(**common | shown.fields), thread.state)
 
     async def _rule(self, phase: Hook, shown: Scene, ctx: RunContext[Any], stored: dict[str, Any]) -> Ruling | Failure:
         THREADS.set(self._threads)
+        state = WorkingCopy(stored, self._agent.state_type)
         try:
-            ctx.state = self._state.load(stored)
+            ctx.state = state.value
         except Exception as error:
             return Failure("invalid_state", _describe(error))
-        ruling, verdict, by = Ruling(), Changes(), []
+        ruling, standing, by = Ruling(), None, []
         for plugin in self._plugins[phase]:
             try:
+                ctx.resources = self._resources.of({**self._agent.resources, **plugin.resources})
                 decision = await _within(plugin.timeout, call(getattr(plugin, phase), ctx))
                 if decision is not None and not isinstance(decision, shown.decisions):
                     allowed = ", ".join(kind.__name__ for kind in shown.decisions)
                     raise InvalidError(f"It returned {type(decision).__name__}. It may return None or: {allowed}.")
-                if decision is not None and not (isinstance(decision, Stop | Ask) and verdict.get("verdict") == "stop"):
-                    verdict = _verdict(decision)
-                changes = {"reminders": ctx.reminders, "metrics": ctx.metrics} | shown.changes(ctx) | verdict
-                before, ruling = ruling, _checked(changes | {"patch": self._state.changes(stored, ctx.state)})
+                standing, state.value = max(standing, decision, key=_weight), ctx.state
+                changes = {"reminders": ctx.reminders, "metrics": ctx.metrics} | shown.changes(ctx) | _verdict(standing)
+                before, ruling = ruling, _checked(changes | {"patch": state.changes()})
             except Exception as error:
-                log.warning("a hook failed", hook=f"{plugin.name}.{phase}", error=type(error).__name__, run=ctx.run)
-                return Failure("hook_failed", f"The hook {plugin.name}.{phase} failed. {_describe(error)}")
+                log.warning("a hook failed", hook=f"{plugin.label}.{phase}", error=type(error).__name__, run=ctx.run)
+                return Failure("hook_failed", f"The hook {plugin.label}.{phase} failed. {_describe(error)}")
             if ruling != before:
-                by.append(plugin.name)
-            if not isinstance(decision, Stop | Ask | None):
+                by.append(plugin.label)
+            if isinstance(decision, Deny | Retry | Block):
                 break
         return msgspec.structs.replace(ruling, by=tuple(by))
 
@@ -112,12 +112,23 @@ async def _within(seconds: float, work: Coroutine[Any, Any, Any]) -> Any:
     if is_late:
         raise InvalidError(f"It did not finish within its timeout of {seconds:g} s.")
     value, error = task.result()
+    if isinstance(error, InvalidError):
+        raise error
     if error is not None:
         raise InvalidError(f"It raised {type(error).__name__}: {error}".removesuffix(": "))
     return value
 
 
-def _verdict(decision: Decision) -> Changes:
+def _weight(decision: Decision | None) -> int:
+    """Of two decisions the heavier stands, and of two alike the first."""
+    return sum(
+        rank for rank, kind in enumerate((Ask, Supply, Deny, Stop, Retry, Block), 1) if isinstance(decision, kind)
+    )
+
+
+def _verdict(decision: Decision | None) -> Changes:
+    if decision is None:
+        return {}
     if isinstance(decision, Supply):
         return {"verdict": "supply", "text": as_text(_plain(decision.result))}
     verdict: Changes = {"verdict": type(decision).__name__.lower(), "reason": decision.reason}

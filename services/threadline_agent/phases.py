@@ -48,7 +48,7 @@ def scene(thread: Thread, run: RunState, agent: Definition, question: Consult, n
         case "before_tool":
             is_approved = f"{question.of}/approval" in run.steps
             shown = {"tool": question.tool, "arguments": copy.deepcopy(question.arguments), "is_approved": is_approved}
-            changes = _nothing if is_approved else _if_changed("arguments", question.arguments)
+            changes = (_restored if is_approved else _if_changed)("arguments", question.arguments)
             return Scene(cx.ToolRequest, shown, changes, (Stop, Block, Retry, Deny, Ask, Supply))
         case "after_tool" if step and isinstance(step.effect, CallTool):
             text = step.result.text if isinstance(step.result, ToolOutput) else step.error.message if step.error else ""
@@ -62,6 +62,16 @@ def scene(thread: Thread, run: RunState, agent: Definition, question: Consult, n
 
 def _if_changed(name: str, original: object) -> Callable[[Any], Changes]:
     return lambda ctx: {} if encode(value := getattr(ctx, name)) == encode(original) else {name: value}
+
+
+def _restored(name: str, original: object) -> Callable[[Any], Changes]:
+    """Undoes a change that will not be used, so that later hooks judge what will."""
+
+    def restore(ctx: object) -> Changes:
+        setattr(ctx, name, copy.deepcopy(original))
+        return {}
+
+    return restore
 
 
 def _request(thread: Thread, run: RunState, agent: Definition) -> Scene:

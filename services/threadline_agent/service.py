@@ -12,6 +12,7 @@ from threadline.bus import Delivery, Packet
 from threadline.core.loop.definition import Definition
 from threadline.core.thread import Address
 from threadline.errors import ThreadlineError
+from threadline.resources import Resources
 from threadline.store import Store
 from threadline.store.log import FencedError
 from threadline.store.registry import AgentInfo
@@ -34,7 +35,8 @@ async def serve(
 ) -> AsyncIterator[list[str]]:
     """Drive up to `slots` threads of each agent at once. On leaving, hand them to other workers."""
     threads = Threads(MAX_THREADS)
-    definitions = [define(agent, store, threads) for agent in agents.values()]
+    resources = Resources()
+    definitions = [define(agent, store, threads, resources) for agent in agents.values()]
     worker = Worker(store, lease)
     for agent in agents.values():
         info = AgentInfo(agent.name, agent.description, agent.models, tuple(agent.own_tools), agent.toolbox_names)
@@ -43,6 +45,10 @@ async def serve(
     worker.tasks.spawn(worker.keep_leases())
     consumers = []
     try:
+        for agent in agents.values():
+            await resources.open(f"agent {agent.name!r}", agent.resources)
+            for plugin in agent.all_plugins:
+                await resources.open(f"plugin {plugin.label}", plugin.resources)
         for definition in definitions:
             consume = partial(
                 store.bus.consume,
@@ -61,6 +67,7 @@ async def serve(
         await arrivals.unsubscribe()
         await worker.leave(drain)
         threads.close()
+        await resources.close()
 
 
 class Worker:

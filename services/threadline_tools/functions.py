@@ -11,13 +11,15 @@ import structlog
 
 from threadline.calls import Call
 from threadline.config.redaction import redact, secrets_in
-from threadline.core.steps import NOT_DONE, CallTool, Reconcile
+from threadline.core.messages import Text
+from threadline.core.steps import NOT_DONE, CallTool, Reconcile, ToolOutput
 from threadline.core.values import Failure
 from threadline.errors import BusyError, InvalidError
-from threadline.memory.reach import MemoryAccess
+from threadline.state import WorkingCopy
 from threadline.threads import Threads
-from threadline.tools import NotDone, Tool, ToolContext
+from threadline.tools import NotDone, Tool
 from threadline.tools.signature import Signature
+from threadline_tools.contexts import Contexts
 from threadline_tools.jobs import Jobs
 from threadline_tools.outcomes import (
     Outcome,
@@ -27,6 +29,7 @@ from threadline_tools.outcomes import (
     output,
     timed_out,
     unknown_tool,
+    well_formed,
 )
 from threadline_tools.toolbox import Listing
 
@@ -38,11 +41,8 @@ AnyTool = Tool[..., Any]
 
 
 class FunctionToolbox:
-    def __init__(
-        self, tools: Mapping[str, AnyTool], jobs: Jobs, threads: Threads, memory_for: Callable[[str], MemoryAccess]
-    ) -> None:
-        """`memory_for` takes the name of the agent that calls."""
-        self._memory_for = memory_for
+    def __init__(self, tools: Mapping[str, AnyTool], jobs: Jobs, threads: Threads, contexts: Contexts) -> None:
+        self._contexts = contexts
         self._tools = tools
         self._jobs = jobs
         self._threads = threads
@@ -65,20 +65,23 @@ class FunctionToolbox:
         return await self._run(call, request, tool, tool.reconcile)
 
     async def _run(self, call: Call, request: CallTool | Reconcile, tool: AnyTool, signature: Signature) -> Outcome:
-        try:
-            function = signature.bind(
-                tool.schema.validate(request.arguments), _context(call, self._memory_for(call.agent))
+        if tool.when is not None and not self._contexts.knows(call.agent):
+            return failure(
+                "denied", f"{tool.name} did not run. It has a `when`, so it serves only its own app's agents."
             )
+        context, state = self._contexts.make(call, tool, signature)
+        try:
+            function = signature.bind(tool.schema.validate(request.arguments), context)
         except InvalidError as error:
             return failure("invalid_arguments", str(error))
         except BaseException as error:  # A validator is the user's code too.
             return _raised(call, tool, error)
         try:
             if signature.is_async:
-                return await self._jobs.run(call, _guarded(call, tool, function), tool.timeout)
+                return await self._jobs.run(call, _guarded(call, tool, state, function), tool.timeout)
             # The wait for a thread is not part of the timeout: a call that starts late gets all of its time.
             async with self._threads.place(tool, tool.timeout):
-                work = _guarded(call, tool, lambda: self._threads.run(tool, function))
+                work = _guarded(call, tool, state, lambda: self._threads.run(tool, function))
                 return await self._jobs.run(call, work, tool.timeout)
         except BusyError as error:
             return failure("busy", f"{tool.name} did not run: {error}")
@@ -87,7 +90,7 @@ class FunctionToolbox:
             return timed_out(request, f"{tool.name} did not finish within its timeout of {tool.timeout:g} s.")
 
 
-async def _guarded(call: Call, tool: AnyTool, function: Callable[[], Any]) -> Outcome:
+async def _guarded(call: Call, tool: AnyTool, state: WorkingCopy, function: Callable[[], Any]) -> Outcome:
     """Lets out nothing but its own cancellation. `SystemExit` in a task would stop the event loop."""
     is_inquiry = isinstance(call.request, Reconcile)
     try:
@@ -103,7 +106,18 @@ async def _guarded(call: Call, tool: AnyTool, function: Callable[[], Any]) -> Ou
         return _raised(call, tool, error)
     if is_inquiry and value is None:
         return cannot_tell(f"The reconcile function of {tool.name} could not tell.")
-    return output(value)
+    return _with_changes(call, tool, output(value), state)
+
+
+def _with_changes(call: Call, tool: AnyTool, outcome: Outcome, state: WorkingCopy) -> Outcome:
+    """The tool has had its effect by now. An error in place of its result would invite the model to call it again."""
+    parts = outcome.parts if isinstance(outcome, ToolOutput) else (Text(outcome.message),)
+    try:
+        return ToolOutput(parts, patch) if (patch := state.changes()) else outcome
+    except Exception as error:  # A validator is the user's code.
+        log.warning("a tool's change to the state was refused", tool=tool.name, thread=call.thread, run=call.run)
+        why = well_formed(redact(_describe(error).removeprefix("InvalidError: "), secrets_in(os.environ))[:1000])
+        return ToolOutput((*parts, Text(f"[{tool.name} ran, but its change to the state was not kept. {why}]")))
 
 
 def _raised(call: Call, tool: AnyTool, error: BaseException) -> Failure:
@@ -121,19 +135,3 @@ def _describe(error: BaseException) -> str:
         return f"{type(error).__name__}: {error}".removesuffix(": ")
     except Exception:
         return type(error).__name__
-
-
-def _context(call: Call, memory: MemoryAccess) -> ToolContext:
-    step = call.request.of if isinstance(call.request, Reconcile) else call.step
-    return ToolContext(
-        call.idempotency_key,
-        call.tenant,
-        call.thread,
-        call.run,
-        step,
-        call.attempt,
-        call.agent,
-        call.user,
-        call.metadata,
-        memory_access=memory,
-    )

@@ -11,9 +11,10 @@ from threadline.config import Config
 from threadline.core.catalogue import own_toolbox
 from threadline.errors import SetupError
 from threadline.executor import Executor
-from threadline.memory.reach import MemoryAccess
+from threadline.resources import Resources
 from threadline.store import Store
 from threadline.threads import MAX_THREADS, Threads
+from threadline_tools.contexts import Contexts
 from threadline_tools.functions import AnyTool, FunctionToolbox
 from threadline_tools.jobs import Jobs
 from threadline_tools.registrar import Registrar
@@ -44,10 +45,11 @@ async def serve(
     pool = Threads(threads)
     registrar = Registrar(store.registry)
     app = App(*(agents.values() if isinstance(agents, Mapping) else agents), *toolboxes)
-    memories = {name: agent.memory_options for name, agent in app.agents.items()}
+    python_tools = _python_tools(app, config.folder if config else Path.cwd())
+    resources, shared = Resources(), {name: toolbox.resources for name, toolbox in app.toolboxes.items()}
     functions = {
-        name: FunctionToolbox(tools, jobs, pool, lambda agent: MemoryAccess(store, memories.get(agent)))
-        for name, tools in _python_tools(app, config.folder if config else Path.cwd()).items()
+        name: FunctionToolbox(tools, jobs, pool, Contexts(store, app.agents, resources, shared.get(name, {})))
+        for name, tools in python_tools.items()
     }
     servers: dict[str, ServerToolbox] = {}
     if config is not None:
@@ -58,6 +60,10 @@ async def serve(
                 name, config, handshake, partial(registrar.note, name), partial(progress.publish, store)
             )
     try:
+        for name, tools in python_tools.items():
+            await resources.open(f"toolbox {name!r}", shared.get(name, {}))
+            for tool in tools.values():
+                await resources.open(f"tool {tool.name!r}", tool.resources)
         for name, toolbox in (functions | servers).items():
             await executor.serve(store.subjects.tool_calls(name), partial(perform, toolbox))
         for server in servers.values():
@@ -73,6 +79,7 @@ async def serve(
             jobs.close()
             pool.close()
             await asyncio.gather(registrar.close(), *(server.close() for server in servers.values()))
+            await resources.close()
 
 
 def _python_tools(app: App, folder: Path) -> dict[str, Mapping[str, AnyTool]]:

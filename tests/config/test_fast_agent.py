@@ -83,8 +83,8 @@ def test_a_card_is_an_agent(write, name, saved):
 
 def test_what_cards_cannot_do_is_said_once(write):
     cards = {
-        "agent-cards/a.md": "---\nhuman_input: true\n---\nIt is {{currentDate}}.",
-        "agent-cards/b.yaml": "human_input: true",
+        "agent-cards/a.md": "---\nshell: true\n---\nIt is {{currentDate}}.",
+        "agent-cards/b.yaml": "shell: true",
         "agent-cards/c.md": "---\ntype: chain\nsequence: [a, b]\n---",
     }
     config = load_config(write(cards))
@@ -92,7 +92,7 @@ def test_what_cards_cannot_do_is_said_once(write):
     assert [warning.partition("agent-cards/")[2] for warning in config.warnings] == [
         "a.md, line 4: {{currentDate}} is not supported, so the model sees it as written.",
         "c.md, line 2: Cards of type 'chain' are not supported, so this one is skipped. Only `type: agent` is.",
-        "a.md, line 2: 'human_input' is not supported, so it is ignored. The same goes for 1 more.",
+        "a.md, line 2: 'shell' is not supported, so it is ignored. The same goes for 1 more.",
     ]
 
 

@@ -89,7 +89,9 @@ async def test_the_context_names_the_call_and_keeps_its_key_across_attempts(offe
     for step, attempt in [("1.1", 1), ("1.1", 2), ("1.2", 1)]:
         await owner.call("look", step=step, attempt=attempt, user="ann", metadata={"plan": "pro"})
     first, again, other = seen
-    assert again == ToolContext(first.idempotency_key, "acme", "t1", "r1", "1.1", 2, "shop", "ann", {"plan": "pro"})
+    assert again == ToolContext(
+        first.idempotency_key, "acme", "t1", "r1", "1.1", 2, "shop", "ann", {"plan": "pro"}, state={}
+    )
     assert other.idempotency_key != first.idempotency_key
 
 

@@ -27,7 +27,7 @@ _UNSUPPORTED: dict[type[Section], str] = {
     "ping_interval_seconds protocol_mode read_transport_sse_timeout_seconds reconnect_on_disconnect sampling",
     Root: "server_uri_alias",
     AgentConfig: "agents api_key child_timeout_sec commands cwd default function_tools harness_tools "
-    "history_merge_target history_source human_input lifecycle_hooks max_display_instances max_parallel mcp_connect "
+    "history_merge_target history_source lifecycle_hooks max_display_instances max_parallel mcp_connect "
     "messages prompts resources save_trajectory shell subagent_model subagents tool_hooks tool_input_schema "
     "tool_only trim_tool_history variables",
 }

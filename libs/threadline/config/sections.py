@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
-from threadline.config.values import JsonObject, Names, Params, Text, WebAddress
+from threadline.config.values import JsonObject, Names, Params, PluginEntry, Text, WebAddress
+from threadline.core.options import Policy
 from threadline.memory.options import MAX_RECALL, ScopeKind
 
 PASSTHROUGH = "passthrough"
@@ -163,6 +165,78 @@ class MemoryConfig(Section):
     """The cosine below which a memory is no match by meaning."""
 
 
+class GuardrailConfig(Section):
+    """A pattern that may not pass."""
+
+    pattern: str
+    """A regular expression, in RE2's syntax."""
+    on: Names = ["input", "output"]
+    """Any of `input`, `output` and `arguments`."""
+    action: Literal["block", "rewrite", "retry"] = "block"
+    """Fail the run, replace what matches, or have the model try again."""
+    replacement: Text | None = None
+    """For `rewrite`. By default, [redacted]."""
+    reason: str | None = None
+    """What the caller, or the model, is told."""
+    tools: Names | None = None
+    """The only tools whose arguments it checks. `*` matches any text."""
+    name: str | None = None
+    """In events and errors."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _may_replace_with_nothing(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        is_empty = isinstance(data, dict) and data.get("replacement") == ""
+        return validate(data).model_copy(update={"replacement": ""} if is_empty else {})
+
+
+class StopConfig(Section):
+    """When to complete a run early. Any one of the keys is enough, and its name is the `stop_reason`."""
+
+    max_rounds: int | None = Field(default=None, ge=1)
+    """Model calls."""
+    timeout: float | None = Field(default=None, gt=0)
+    """Seconds from the run's start, waiting included."""
+    max_tokens: int | None = Field(default=None, ge=1)
+    """Tokens in and out."""
+    tool_called: Names | None = None
+    """One of these tools has succeeded. `*` matches any text."""
+    text_matches: str | None = None
+    """The model's latest reply holds this regular expression."""
+    consecutive_errors: int | None = Field(default=None, ge=1)
+    """Tool calls in a row that failed."""
+    looping: int | None = Field(default=None, ge=2)
+    """How often the same calls may give the same results."""
+    any: list["StopConfig"] = []
+    """One of these holds."""
+    all: list["StopConfig"] = []
+    """Each of these holds."""
+
+
+class BudgetConfig(Section):
+    """The most that one run may spend on model calls."""
+
+    tokens: int | None = Field(default=None, ge=1)
+    """In and out."""
+    cost: float | None = Field(default=None, gt=0)
+    """In US dollars."""
+    on_exhausted: Literal["fail", "wait"] = "fail"
+    """`wait` asks a person for a top-up."""
+
+
+class CompactionConfig(Section):
+    """When and how a long conversation is summarised."""
+
+    window: int | None = None
+    """The model's context window in tokens. By default it is looked up, or learnt from the provider's error."""
+    at: float | None = None
+    """The share of the window at which to summarise."""
+    model: str | None = None
+    """By default, the agent's."""
+    instruction: str | None = None
+    """For the model that summarises."""
+
+
 class AgentConfig(Section):
     """An agent that needs no code."""
 
@@ -190,6 +264,23 @@ class AgentConfig(Section):
     """Whether the model sees the thread's earlier runs."""
     max_iterations: int = Field(default=50, ge=1)
     """The most model calls in one run."""
+    parallel_tools: bool = True
+    """Whether the calls in one reply run at once."""
+    plugins: list[PluginEntry] = []
+    """Each is a name, or a name with its options: `permissions`, `reminder`, `model_metrics` or a registered one."""
+    guardrails: list[GuardrailConfig] = []
+    stop: StopConfig | None = None
+    state: JsonObject | None = None
+    """What a new thread's state begins as."""
+    on_busy: Policy = "queue"
+    """What becomes of a message to a thread on which a run is under way."""
+    human_input: bool = False
+    """Whether the model has a tool with which to ask a person."""
+    approval_timeout: float | None = Field(default=None, gt=0)
+    """Seconds after which its approvals and questions expire. By default they never do."""
+    budget: BudgetConfig | None = None
+    compaction: CompactionConfig | None = CompactionConfig()
+    """`false` for none."""
     memory: AgentMemory | None = None
     """`true` for the defaults."""
 
@@ -197,6 +288,11 @@ class AgentConfig(Section):
     @classmethod
     def _switched(cls, value: Any) -> Any:
         return {"true": {}, "false": None}.get(str(value).lower(), value)
+
+    @field_validator("compaction", mode="before", json_schema_input_type=CompactionConfig | bool | None)
+    @classmethod
+    def _compaction_switched(cls, value: Any) -> Any:
+        return cls._switched(value)
 
 
 class McpConfig(Section):

@@ -65,8 +65,19 @@ def _empty_is_text(value: Any) -> Any:
     return "" if value is None else value
 
 
+def _plugin_entry(value: Any) -> Any:
+    if isinstance(value, str):
+        return {value: {}}
+    if not isinstance(value, dict) or len(value) != 1:
+        raise ValueError("must be a plugin's name, or its name and a colon with its options indented below")
+    return {name: options or {} for name, options in value.items()}
+
+
 Text = Annotated[str, BeforeValidator(_empty_is_text)]
 Names = Annotated[list[str], BeforeValidator(_one_is_a_list, json_schema_input_type=list[str] | str)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 Params = Annotated[dict[str, Any], AfterValidator(typed_params)]
 JsonObject = Annotated[dict[str, Any], AfterValidator(typed)]
+PluginEntry = Annotated[
+    dict[str, JsonObject], BeforeValidator(_plugin_entry, json_schema_input_type=dict[str, JsonObject | None] | str)
+]

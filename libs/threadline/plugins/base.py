@@ -13,6 +13,7 @@ from threadline.plugins.contexts import (
     TurnEnd,
 )
 from threadline.plugins.decisions import Block, Decision, Retry, Stop
+from threadline.resources import Openers
 
 T = TypeVar("T")
 Answer: TypeAlias = T | Awaitable[T | None] | None
@@ -21,17 +22,23 @@ Answer: TypeAlias = T | Awaitable[T | None] | None
 class Plugin:
     """Override the phases that you need, as plain or async methods. A phase that nobody overrides costs nothing.
 
-    Plugins run in the order listed. `Stop` and `Ask` leave the later ones their say, and other decisions are final.
+    Plugins run in the order listed, and then guardrails and permissions. `Deny`, `Retry` and `Block` end a phase. The
+    other decisions leave later hooks their say.
     One instance serves every run, on any worker, so what a plugin must remember belongs in `ctx.state`.
     """
 
     timeout: float = 30.0
     """Seconds that one of its hooks may take."""
+    name: str = ""
+    """In events and errors. By default, that of its class."""
+    resources: Openers = {}
+    """Entered while the agent service runs. Its hooks find them in `ctx.resources`."""
+    withholds_tokens: bool = True
+    """False if its `after_model` only watches, so that tokens may still be streamed."""
 
     @property
-    def name(self) -> str:
-        """In events and errors."""
-        return type(self).__name__
+    def label(self) -> str:
+        return self.name or type(self).__name__
 
     def has(self, phase: str) -> bool:
         return phase in vars(self) or getattr(type(self), phase) is not getattr(Plugin, phase)

@@ -1,12 +1,14 @@
 """Calling a user's function from the worker's event loop, whether it is plain or async."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from threadline.threads import Threads
+from threadline.errors import InvalidError
+from threadline.threads import Threads, attempt
 from threadline.tools.signature import underlying
 
 THREADS: ContextVar[Threads] = ContextVar("threads")
@@ -23,5 +25,32 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     else:
         owner = getattr(underlying(function), "__code__", function)
         async with threads.place(owner, PLACE_SECONDS):
-            value = await threads.run(owner, partial(function, *arguments))
+            # In a task of its own, which can stay with a stuck thread while the place goes to another run.
+            task = asyncio.create_task(threads.run(owner, partial(attempt, partial(function, *arguments))))
+            try:
+                value, error = await asyncio.shield(task)
+            finally:
+                task.cancel()
+        if error is not None:
+            raise error
     return await value if inspect.isawaitable(value) else value
+
+
+async def holds(predicate: Callable[..., Any], *arguments: Any) -> bool:
+    """A forgotten `return` must not pass for False."""
+    if not isinstance(answer := await call(predicate, *arguments), bool):
+        raise InvalidError(f"{name_of(predicate)} returned {type(answer).__name__}. It must return True or False.")
+    return answer
+
+
+async def text_from(writer: Callable[..., Any], *arguments: Any) -> str:
+    """None is no text."""
+    if not isinstance(text := await call(writer, *arguments), str | None):
+        raise InvalidError(f"{name_of(writer)} returned {type(text).__name__}. It must return a string or None.")
+    return text or ""
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))

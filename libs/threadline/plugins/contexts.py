@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from threadline.core.messages import Message, ToolCall, ToolSchema, Usage
+from threadline.core.messages import Message, ToolCall, ToolResult, ToolSchema, Usage
 from threadline.core.values import Failure
 from threadline.memory.reach import MemoryAccess, ReachesMemory
 
@@ -38,8 +39,19 @@ class RunContext(ReachesMemory, Generic[S]):
     reminders: list[str] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     """Numbers to record with what the hooks decided."""
+    resources: Mapping[str, Any] = field(default_factory=dict)
+    """The agent's and the plugin's own, by name."""
     memory_access: MemoryAccess | None = field(default=None, repr=False, compare=False)
     """The runtime's own. Use `memory`."""
+
+    @property
+    def rounds(self) -> list[list[tuple[ToolCall, ToolResult]]]:
+        """For each reply of this run that called tools, its calls with their results."""
+        return [
+            list(zip(reply.calls, (part for part in results.parts if isinstance(part, ToolResult)), strict=True))
+            for reply, results in pairwise(self.messages)
+            if results.role == "tool"
+        ]
 
     def remind(self, text: str) -> None:
         """Add a message for the model before its next call in this run."""

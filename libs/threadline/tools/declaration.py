@@ -11,6 +11,7 @@ from threadline.core.commands import check_seconds
 from threadline.core.steps import ToolSpec
 from threadline.core.values import check_name
 from threadline.errors import InvalidError, SetupError
+from threadline.resources import Openers, check_openers
 from threadline.tools.signature import Signature, underlying
 
 P = ParamSpec("P")
@@ -27,6 +28,8 @@ class ToolOptions(TypedDict, total=False):
     on_unknown: Literal["ask", "report"]
     reconcile: Callable[..., Any] | None
     validate: Callable[..., bool | None] | None
+    when: Callable[..., Any] | None
+    resources: Openers | None
     name: str | None
     description: str | None
 
@@ -45,6 +48,8 @@ class Tool(Generic[P, R]):
         on_unknown: Literal["ask", "report"] = "ask",
         reconcile: Callable[..., Any] | None = None,
         validate: Callable[..., bool | None] | None = None,
+        when: Callable[..., Any] | None = None,
+        resources: Openers | None = None,
         name: str | None = None,
         description: str | None = None,
     ) -> None:
@@ -59,7 +64,12 @@ class Tool(Generic[P, R]):
         self.function = function
         self.name: str = _default_name(function) if name is None else name
         self.timeout = timeout
+        self.when = when
+        self.resources = {} if resources is None else resources
+        check_openers(f"Tool {self.name!r}", self.resources)
         try:
+            if when is not None and not callable(when):
+                raise InvalidError("when must be a function of the run's context.")
             check_name("name", self.name)
             _check_options(approval, idempotent, timeout, on_unknown, reconcile, description)
             if approval_timeout is not None:
@@ -104,6 +114,9 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOption
             tool's result, raises `NotDone`, or returns None if it cannot tell.
         validate: Checks a call after the schema has, and before the tool runs. It takes any of the tool's arguments,
             and refuses them by raising `ValueError`, whose text the model sees, or by returning False.
+        when: A function of the `RunContext`. The model is offered the tool only in turns for which it returns True.
+        resources: By name, functions that give async context managers. The tools service enters them as it starts,
+            and the tool finds them in `ctx.resources`.
         name: By default, the function's.
         description: By default, the docstring's.
     """

@@ -10,6 +10,7 @@ from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Self
 
 from threadline.errors import InvalidError
+from threadline.state import StateType
 from threadline.tools.context import ToolContext
 
 
@@ -19,43 +20,47 @@ class Signature:
     is_async: bool
     arguments: tuple[Parameter, ...]
     contexts: tuple[str, ...]
+    state: StateType | None = None
+    """The `T` of its `ToolContext[T]`."""
     validator: "Signature | None" = None
 
     @classmethod
     def of_tool(cls, function: Callable[..., Any]) -> Self:
-        arguments, contexts = [], []
+        arguments, contexts, state = [], [], None
         for parameter in _parameters(function):
             name = parameter.name
             if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
                 raise InvalidError(f"a model cannot fill *{name} or **{name}. Name each parameter, or take a list.")
             if _is_context(parameter.annotation):
                 contexts.append(name)
+                state = state or _state_type(parameter.annotation)
             elif name == "ctx" and parameter.annotation is Parameter.empty:
                 raise InvalidError("ctx has no type hint, so the model would fill it. Write ctx: ToolContext.")
             elif name == "self":
                 raise InvalidError("it is a method with no object. Use tools=[tool(shop.refund)] on an instance.")
             else:
                 arguments.append(parameter)
-        return cls(function, _is_async(function), tuple(arguments), tuple(contexts))
+        return cls(function, _is_async(function), tuple(arguments), tuple(contexts), state)
 
     @classmethod
     def of_hook(cls, option: str, function: Callable[..., Any], tool: "Signature") -> Self:
         """`reconcile` or `validate` may be a lambda, with no annotations, so its context is also found by name."""
         offered = {parameter.name: parameter for parameter in tool.arguments}
         wanted: dict[str, Parameter] = {}
-        contexts = []
+        contexts, state = [], tool.state
         for parameter in _parameters(function):
             name = parameter.name
             if parameter.kind is Parameter.VAR_KEYWORD:
                 wanted |= {each: offered[each] for each in offered if each not in contexts}
             elif _is_context(parameter.annotation) or (name not in offered and name in ("ctx", *tool.contexts)):
                 contexts.append(name)
+                state = _state_type(parameter.annotation) or state
             elif name in offered:
                 wanted[name] = offered[name]
             elif parameter.default is Parameter.empty:
                 choices = ", ".join([*offered, "ctx"])
                 raise InvalidError(f"{option} takes {name!r}, which the tool does not. It may take: {choices}.")
-        return cls(function, _is_async(function), tuple(wanted.values()), tuple(contexts))
+        return cls(function, _is_async(function), tuple(wanted.values()), tuple(contexts), state)
 
     def bind(self, values: Mapping[str, Any], context: ToolContext) -> Callable[[], Any]:
         """The function, ready to call, given the tool's validated arguments. Raises if its validator objects."""
@@ -127,4 +132,11 @@ def _evaluated(parameter: Parameter, scope: dict[str, Any]) -> Parameter:
 def _is_context(annotation: object) -> bool:
     if typing.get_origin(annotation) in (Annotated, typing.Union, UnionType):
         return any(map(_is_context, typing.get_args(annotation)))
-    return annotation is ToolContext
+    return (typing.get_origin(annotation) or annotation) is ToolContext
+
+
+def _state_type(annotation: object) -> StateType | None:
+    inner = typing.get_args(annotation)
+    if typing.get_origin(annotation) is ToolContext:
+        return None if inner[0] is Any else StateType(inner[0])
+    return next((_state_type(each) for each in inner if _is_context(each)), None)

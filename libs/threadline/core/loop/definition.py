@@ -41,6 +41,8 @@ class Definition:
     output_schema: dict[str, Any] | None = None
     max_repairs: int = 2
     hooks: frozenset[Hook] = frozenset()
+    only_watches_replies: bool = False
+    """Whether its `after_model` hooks leave replies as they are, so that tokens need not be withheld."""
     work: Callable[[Thread, RunState, Step], Coroutine[Any, Any, Result | Failure]] | None = None
     """Does a step that runs in the worker itself. It takes what it needs from the fold before it returns."""
     on_busy: Policy = "queue"
