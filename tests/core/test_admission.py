@@ -2,13 +2,19 @@ import pytest
 
 from tests.support.story import Story, reply, spec
 from threadline.core.admission import MAX_QUEUED_RUNS
-from threadline.core.commands import Answer, Cancel, Start, parse
+from threadline.core.commands import Answer, Cancel, Start, parse, serialise
+from threadline.core.options import Budget, Options
 from threadline.errors import InvalidError
 
 
 def rejection(story, command):
     assert story.send(command) == ["command.rejected"]
     return story.last[0].error.code
+
+
+def test_a_start_has_one_fingerprint_for_its_sender_and_its_thread():
+    start = Start("Hi", "r", options=Options(timeout=9, budget=Budget(cost=1)))
+    assert parse(serialise(start)).fingerprint == start.fingerprint
 
 
 def test_a_repeated_start_is_one_run_during_it_and_after_it():

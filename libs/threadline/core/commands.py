@@ -1,5 +1,6 @@
 """What a thread's inbox can hold. Clients send `Command`s; only services send `Notice`s."""
 
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -27,7 +28,11 @@ class Start(Record, frozen=True, tag="start"):
     @property
     def fingerprint(self) -> str:
         """Equal for equal requests, whatever the order of their keys."""
-        return digest(msgspec.to_builtins(as_json((self.input, self.user, self.options)), order="sorted"))
+        options = self.options
+        if options is not NO_OPTIONS:
+            with suppress(msgspec.ValidationError):  # As its thread will read them, where a timeout of 9 is 9.0.
+                options = msgspec.json.decode(encode(options), type=Options)
+        return digest(msgspec.to_builtins(as_json((self.input, self.user, options)), order="sorted"))
 
 
 class Answer(Record, frozen=True, tag="answer"):
