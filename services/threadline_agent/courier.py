@@ -65,17 +65,21 @@ def make_call(thread: Thread, agent: Definition, step: Step) -> Call:
     """It gets its time to expire when it is sent."""
     run, effect = thread.current, step.effect
     assert run is not None and isinstance(effect, Sent)
+    speaker = agent.speaker(thread)
     request: Request
     if isinstance(effect, CallModel | Summarise | Generate):
-        is_quiet = not isinstance(effect, CallModel) or "after_model" in agent.speaker(thread).hooks
+        is_quiet = not isinstance(effect, CallModel) or (
+            "after_model" in speaker.hooks and not speaker.only_watches_replies
+        )
         request = ModelRequest(*window.request(thread, effect), effect.allowance, is_quiet)
     else:
         request = effect
     tenant, name = thread.address.tenant, thread.address.thread
     state = thread.state if isinstance(effect, CallTool | Reconcile) else {}
-    speaker = agent.speaker(thread).name
-    who, owner = (run.user, run.metadata), None if speaker == agent.name else agent.name
-    return Call(tenant, name, speaker, run.id, step.id, step.attempt, 0, request, *who, state, step.exchanges, owner)
+    who, owner = (run.user, run.metadata), None if speaker is agent else agent.name
+    return Call(
+        tenant, name, speaker.name, run.id, step.id, step.attempt, 0, request, *who, state, step.exchanges, owner
+    )
 
 
 class Courier:

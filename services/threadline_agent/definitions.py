@@ -10,6 +10,7 @@ from threadline.core.steps import Compute, Result
 from threadline.core.thread import Thread
 from threadline.core.values import Failure, as_json
 from threadline.errors import SetupError
+from threadline.resources import Resources
 from threadline.store import Store
 from threadline.threads import Threads
 from threadline.workflows.declaration import Workflow
@@ -19,13 +20,13 @@ from threadline_agent.programs import Program, no_longer_a_workflow
 from threadline_agent.team import Team
 
 
-def define(agent: Agent, team: Team, store: Store, threads: Threads) -> Definition:
+def define(agent: Agent, team: Team, store: Store, threads: Threads, resources: Resources) -> Definition:
     if agent.needs_model and not agent.models:
         raise SetupError(f"Agent {agent.name!r} has no model. Give it one, or set default_model in threadline.yaml.")
 
     def check_state(state: dict[str, Any]) -> Failure | None:
         try:
-            agent.state_type.load(state)
+            agent.state_type.check(state)
         except Exception as error:  # A validator is the user's code.
             return Failure("invalid_state", str(error)[:2000])
         return None
@@ -42,9 +43,9 @@ def define(agent: Agent, team: Team, store: Store, threads: Threads) -> Definiti
             return program.compute(definition, thread, run, step) if program else no_longer_a_workflow()
         return hooks.consult(definition, thread, run, step)
 
-    program = Program(agent, store, threads) if isinstance(agent, Workflow) else None
+    program = Program(agent, store, threads, resources) if isinstance(agent, Workflow) else None
     memory = agent.memory_options
-    hooks = Hooks([*agent.all_plugins, *team.gatekeepers(agent)], agent.state_type, store, threads, memory)
+    hooks = Hooks(agent, store, threads, resources, team.gatekeepers(agent))
     definition: Definition = Definition(
         name=agent.name,
         models=agent.models,
@@ -59,11 +60,13 @@ def define(agent: Agent, team: Team, store: Store, threads: Threads) -> Definiti
         output_schema=agent.output_schema,
         max_repairs=agent.max_repairs,
         hooks=hooks.phases,
+        only_watches_replies=not any(each.withholds_tokens for each in agent.all_plugins if each.has("after_model")),
         work=work,
+        stop_after=agent.stop_after,
         on_busy=agent.on_busy,
         budget=agent.budget,
         compaction=agent.compaction_rules,
-        initial_state=agent.state_type.initial(),
+        initial_state=agent.state_type.initial,
         check_state=check_state,
         check_input=(lambda input: None) if agent.input is None else check_input,
         program=None if program is None else lambda draft, run: program.advance(definition, draft, run),

@@ -13,6 +13,7 @@ from threadline.core.values import Failure
 from threadline.failures import InitializationError, ProcessingError
 from threadline.memory.reach import MemoryAccess
 from threadline.plugins.calling import THREADS
+from threadline.resources import Resources
 from threadline.store import Store
 from threadline.threads import Threads
 from threadline.tools import ToolContext
@@ -27,10 +28,11 @@ MAX_SUSPENDED_STEPS = 100_000
 
 
 class Program:
-    def __init__(self, workflow: Workflow[Any, Any], store: Store, threads: Threads) -> None:
+    def __init__(self, workflow: Workflow[Any, Any], store: Store, threads: Threads, resources: Resources) -> None:
         self._workflow = workflow
         self._store = store
         self._threads = threads
+        self._resources = resources
         self._suspended: dict[Address, tuple[Replay, int]] = {}
         self._steps = 0
 
@@ -54,9 +56,9 @@ class Program:
             if work is None:  # The run is paused, so nothing has yet noticed that its code has moved on.
                 return Failure(UNKNOWN_OUTCOME, "The workflow's code did not ask for it.")
             THREADS.set(self._threads)
-            return await work(
-                ToolContext(key, *where, memory_access=MemoryAccess(self._store, self._workflow.memory_options))
-            )
+            resources = self._resources.of(self._workflow.resources)
+            memory = MemoryAccess(self._store, self._workflow.memory_options)
+            return await work(ToolContext(key, *where, resources=resources, memory_access=memory))
 
         return perform()
 

@@ -12,6 +12,7 @@ from threadline.bus import Delivery, Packet
 from threadline.core.loop.definition import Definition
 from threadline.core.thread import Address
 from threadline.errors import ThreadlineError
+from threadline.resources import Resources
 from threadline.store import Store
 from threadline.store.log import FencedError
 from threadline.store.registry import AgentInfo
@@ -38,7 +39,8 @@ async def serve(
     named = any(isinstance(each, str) for agent in agents.values() for each in agent.agents)
     others = await persist(partial(store.registry.all, AgentInfo), START_SECONDS) if named else []
     team = Team(agents, {info.name: info for info in others})
-    team.definitions.update({name: define(agent, team, store, threads) for name, agent in agents.items()})
+    resources = Resources()
+    team.definitions.update({name: define(agent, team, store, threads, resources) for name, agent in agents.items()})
     worker = Worker(store, lease)
     for agent in agents.values():
         await persist(partial(store.registry.register, describe(agent)), START_SECONDS)
@@ -46,6 +48,10 @@ async def serve(
     worker.tasks.spawn(worker.keep_leases())
     consumers = []
     try:
+        for agent in agents.values():
+            await resources.open(f"agent {agent.name!r}", agent.resources)
+            for plugin in agent.all_plugins:
+                await resources.open(f"plugin {plugin.label}", plugin.resources)
         for definition in team.definitions.values():
             consume = partial(
                 store.bus.consume,
@@ -64,6 +70,7 @@ async def serve(
         await arrivals.unsubscribe()
         await worker.leave(drain)
         threads.close()
+        await resources.close()
 
 
 class Worker:

@@ -71,10 +71,7 @@ def describe(agent: AnyAgent) -> AgentInfo:
 class _Acceptance(Plugin):
     def __init__(self, taker: AnyAgent) -> None:
         self._taker = taker
-
-    @property
-    def name(self) -> str:
-        return f"{self._taker.name}.accepts"
+        self.name = f"{taker.name}.accepts"
 
     async def before_tool(self, ctx: ToolRequest[Any]) -> Deny | None:
         if ctx.tool != TRANSFER + self._taker.name or self._taker.accepts is None:
