@@ -11,7 +11,7 @@ import msgspec
 
 from threadline.core.values import as_text
 from threadline.errors import InvalidError, SetupError
-from threadline.patterns import Pattern, ToolNames
+from threadline.matching import Pattern, ToolNames
 from threadline.plugins.base import Plugin
 from threadline.plugins.calling import call, name_of
 from threadline.plugins.contexts import ModelResponse, RunContext, RunEnd, ToolRequest

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from threadline.errors import SetupError
-from threadline.patterns import ToolNames
+from threadline.matching import ToolNames
 from threadline.plugins.arguments import Conditions
 from threadline.plugins.base import Plugin
 from threadline.plugins.calling import holds

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from threadline.errors import SetupError
-from threadline.patterns import ToolNames
+from threadline.matching import ToolNames
 from threadline.plugins.base import Plugin
 from threadline.plugins.calling import holds, text_from
 from threadline.plugins.contexts import RunContext
