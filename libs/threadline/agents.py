@@ -30,6 +30,13 @@ from threadline.tools import Tool, tool
 
 _NAME = re.compile(r"\w[\w .-]{0,63}")
 
+AGENTS_PLACEHOLDER = "{{agents}}"
+"""In the instruction of a supervisor, a router or an orchestrator, it stands for the list of its agents."""
+
+
+def listed_agents(descriptions: Mapping[str, str]) -> str:
+    return "\n".join(f"- {name}: {' '.join(text.split())}".removesuffix(": ") for name, text in descriptions.items())
+
 
 class Toolbox:
     """Tools under a name, which any agent on the bus can use."""
@@ -104,7 +111,7 @@ class Agent(Runnable[I, O]):
     compaction: Compaction | bool = True
     memory: Memory | bool = False
     agents: "Sequence[Agent[Any, Any] | str]" = ()
-    """Agents that its model may call as tools. A name alone may be one that another app deploys."""
+    """Agents that its model may call as tools. A name alone is one of the project's, or of its `external_agents`."""
     handoffs: "Sequence[Agent[Any, Any] | str]" = ()
     """Model agents of the same app to which its model may hand the thread."""
     accepts: Callable[[ToolRequest[Any]], Any] | None = None

@@ -10,6 +10,7 @@ from threadline.agents import Agent, Toolbox
 from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, AgentConfig, Config, load_config
 from threadline.config.agents import declared
 from threadline.config.app_file import APP_FILE, AppFile
+from threadline.config.links import asks_a_model, flaws_in, place_of
 from threadline.config.models import ModelNames
 from threadline.config.values import typed_params
 from threadline.errors import SetupError
@@ -27,7 +28,12 @@ class Project:
 
 def load_project(folder: Path | str) -> Project:
     """Each of its agents has its `model` set."""
-    return _load(load_config(folder), Config.agent, _with_models)
+    return _load(load_config(folder), Config.agent, _with_models, linked=True)
+
+
+def load_outline(folder: Path | str) -> Project:
+    """For drawing its agents, which then need no models."""
+    return _load(load_config(folder), Config.agent, lambda agent, config, blame: agent, linked=True)
 
 
 def load_tools(folder: Path | str) -> Project:
@@ -39,6 +45,8 @@ def _load(
     config: Config,
     section: Callable[[Config, str], AgentConfig],
     complete: Callable[[Agent, Config, Blame], Agent],
+    *,
+    linked: bool = False,
 ) -> Project:
     code = AppFile(config.folder)
 
@@ -64,6 +72,10 @@ def _load(
             raise config.document.mistake(("agents", name), f"{APP_FILE} also has an agent {name!r}. Rename one.")
         agent = declared(name, section(config, name), config.document)
         agents[name] = checked(agent, functools.partial(in_config, name))
+    if linked and (flaw := next(flaws_in(agents, config.external_agents), None)):
+        if flaw.agent in code.app.agents:
+            raise code.mistake(flaw.agent, flaw.name, flaw.text)
+        raise config.document.mistake(place_of(flaw, config.document), flaw.text)
     toolboxes = code.app.toolboxes
     for name in config.server_names:
         if name in toolboxes:
@@ -92,7 +104,7 @@ def _with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
         raise blame("params", agent.name, f"Agent {agent.name!r}: params {error}.") from None
     if (rules := agent.compaction_rules) and rules.model and (problem := config.model_problem(rules.model)):
         raise blame("compaction", rules.model, problem)
-    if not (agent.needs_model or agent.models or config.default_model):
+    if not (agent.needs_model or agent.models or config.default_model or asks_a_model(agent)):
         return agent
     if len(agent.models) > 1:
         return dataclasses.replace(agent, model=[_model(agent, each, config, blame) for each in agent.models])

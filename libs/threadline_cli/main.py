@@ -15,6 +15,7 @@ from threadline_cli.commands.chat import chat
 from threadline_cli.commands.check import check
 from threadline_cli.commands.dev import dev
 from threadline_cli.commands.events import events
+from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
 from threadline_cli.commands.memory import memory
 from threadline_cli.commands.registries import agents, models, tools
@@ -52,7 +53,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, check, dev, run, chat, events, answer, cancel, agents, tools, models, status, serve):
+for command in (init, check, dev, run, chat, events, answer, cancel, agents, graph, tools, models, status, serve):
     app.command()(command)
 app.add_typer(memory, name="memory")
 

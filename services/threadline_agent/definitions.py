@@ -49,7 +49,7 @@ def define(agent: Agent, team: Team, store: Store, threads: Threads, resources: 
     definition: Definition = Definition(
         name=agent.name,
         models=agent.models,
-        instruction=agent.instruction if isinstance(agent.instruction, str) else "",
+        instruction=team.instruction(agent),
         read_output=OutputReader(agent.output),
         max_iterations=agent.max_iterations,
         tools=tuple(tool.spec for tool in agent.own_tools.values()),

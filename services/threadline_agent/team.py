@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from threadline.agents import Agent
+from threadline.agents import AGENTS_PLACEHOLDER, Agent, listed_agents
 from threadline.core.loop.definition import TRANSFER, Definition
 from threadline.core.steps import ToolSpec
 from threadline.errors import SetupError
@@ -23,6 +23,12 @@ class Team:
         self.definitions: dict[str, Definition] = {}
         self._agents = agents
         self._others = others
+
+    def instruction(self, agent: AnyAgent) -> str:
+        """Empty if a function writes it."""
+        text = agent.instruction if isinstance(agent.instruction, str) else ""
+        roster = {each.name: each.description for each in self.delegates(agent)}
+        return text.replace(AGENTS_PLACEHOLDER, listed_agents(roster)) if roster else text
 
     def delegates(self, agent: AnyAgent) -> tuple[ToolSpec, ...]:
         return tuple(self._as_tool(each if isinstance(each, str) else each.name) for each in agent.agents)

@@ -85,13 +85,13 @@ def test_what_cards_cannot_do_is_said_once(write):
     cards = {
         "agent-cards/a.md": "---\nshell: true\n---\nIt is {{currentDate}}.",
         "agent-cards/b.yaml": "shell: true",
-        "agent-cards/c.md": "---\ntype: chain\nsequence: [a, b]\n---",
+        "agent-cards/c.md": "---\ntype: maker\nworker: a\n---",
     }
     config = load_config(write(cards))
     assert config.agent_names == ["a", "b"]
     assert [warning.partition("agent-cards/")[2] for warning in config.warnings] == [
         "a.md, line 4: {{currentDate}} is not supported, so the model sees it as written.",
-        "c.md, line 2: Cards of type 'chain' are not supported, so this one is skipped. Only `type: agent` is.",
+        "c.md, line 2: Cards of type 'maker' are not supported, so this one is skipped.",
         "a.md, line 2: 'shell' is not supported, so it is ignored. The same goes for 1 more.",
     ]
 
@@ -136,10 +136,9 @@ def test_its_own_examples_load(tmp_path, monkeypatch):
         folder.mkdir()
         (folder / "fast-agent.yaml").symlink_to(cards.parent / "fast-agent.yaml")
         (folder / "agent-cards").symlink_to(cards)
-        plain = {file.stem for file in cards.glob("*.md") if "\ntype: agent\n" in file.read_text()}
         agents = load_project(folder).agents
-        assert set(agents) == plain
-        assert all(agent.instruction for agent in agents.values())
+        assert set(agents) == {file.stem for file in cards.glob("*.md")}
+        assert all(agent.instruction for agent in agents.values() if agent.needs_model)
 
 
 def test_an_empty_card_makes_a_warning_and_no_agent(write):

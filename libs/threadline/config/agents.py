@@ -10,6 +10,7 @@ from threadline import stop
 from threadline.agents import Agent
 from threadline.config.document import Document, Place
 from threadline.config.files import suggest
+from threadline.config.patterns import PATTERNS_OWN_KEYS, SHARED_KEYS, check_keys, pattern_of
 from threadline.config.redaction import redact, secrets_in
 from threadline.config.sections import AgentConfig, StopConfig
 from threadline.core.loop.compaction import Compaction
@@ -31,7 +32,9 @@ _CONDITIONS = {
 
 
 def declared(name: str, section: AgentConfig, document: Document) -> Agent:
+    """A model agent or a pattern. The names of other agents in it stay names, which `links` checks."""
     place, fields = ("agents", name), section.model_dump()
+    check_keys(section, document, place)
     for key, kind in (("budget", Budget), ("compaction", Compaction), ("memory", Memory)):
         with _at(document, *place, key):
             if (given := fields[key]) is not None:
@@ -47,8 +50,12 @@ def declared(name: str, section: AgentConfig, document: Document) -> Agent:
         for index, entry in enumerate(section.plugins)
     ]
     fields["stop"] = None if section.stop is None else _condition(document, (*place, "stop"), section.stop)
+    if section.type != "agent":
+        pattern = pattern_of(section, document, place)
+        with _at(document, *place):
+            return pattern.named(name, **{key: fields[key] for key in SHARED_KEYS if fields[key] is not None})
     with _at(document, *place):
-        return Agent(name, **fields)
+        return Agent(name, **{key: value for key, value in fields.items() if key not in PATTERNS_OWN_KEYS})
 
 
 def _plugin(document: Document, place: Place, name: str, options: dict[str, Any]) -> Plugin:

@@ -29,12 +29,16 @@ class AppFile:
         self.app = App() if data is None else self._app_in(self._import())
 
     def mistake(self, agent: str, word: str, text: str) -> SetupError:
-        """Points at the first string `word` that follows the agent's name, if this file declares the agent."""
+        """Points at the string `word` that is nearest the agent's name, if this file declares the agent."""
         declared = re.search(rf"Agent\(\s*(?:name\s*=\s*)?['\"]{re.escape(agent)}['\"]", self._source)
-        if declared is None:
-            return mistake(self.file, None, text)
-        found = re.compile(rf"['\"]{re.escape(word)}['\"]").search(self._source, declared.start())
-        return mistake(self.file, self._source.count("\n", 0, (found or declared).start()) + 1, text)
+        quoted = re.compile(rf"['\"]{re.escape(word)}['\"]")
+        if declared is not None:
+            found: re.Match[str] | None = quoted.search(self._source, declared.start()) or declared
+        else:  # A composition is named at its end, and a workflow by its function.
+            name = re.escape(agent)
+            named = re.search(rf"named\(\s*['\"]{name}['\"]|def {name}\(", self._source)
+            found = named and [named, *quoted.finditer(self._source, 0, named.start())][-1]
+        return mistake(self.file, found and self._source.count("\n", 0, found.start()) + 1, text)
 
     def _import(self) -> ModuleType:
         # Last, so that a user's file, say email.py, cannot stand in for a module that Threadline imports later.

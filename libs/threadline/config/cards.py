@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from threadline.config.document import Document
-from threadline.config.fast_agent import translate_card
+from threadline.config.fast_agent import translate_card, translate_type
 from threadline.config.files import decode, mistake, read_bytes, suggest
 from threadline.config.front_matter import split_front_matter
-from threadline.config.sources import AGENT_TYPES, MARKDOWN, MAX_CARDS, WORKFLOW_TYPES, card_files
+from threadline.config.sources import AGENT_TYPES, MARKDOWN, MAX_CARDS, UNSUPPORTED_TYPES, WORKFLOW_TYPES, card_files
+from threadline.config.team_keys import PATTERN_KEYS
 
 _HISTORY = re.compile(r"^\s*---(?:USER|ASSISTANT|RESOURCE)\s*$", re.MULTILINE)
 _PLACEHOLDER = re.compile(r"\{\{(?P<name>\w{1,30})(?::[^{}\n]{0,500})?\}\}")
@@ -24,11 +25,11 @@ def add_cards(config: Document, folder: Path) -> None:
             config.warn((file, None), "It does not begin with `---` and front matter, so it is not read as an agent.")
         elif not card.data and file.suffix.lower() not in MARKDOWN:
             config.warn((file, None), "It is empty, so it is not read as an agent.")
-        elif (kind := _type_of(card)) in WORKFLOW_TYPES:
-            skipped = f"Cards of type {kind!r} are not supported, so this one is skipped. Only `type: agent` is."
+        elif (kind := _type_of(card)) in UNSUPPORTED_TYPES:
+            skipped = f"Cards of type {kind!r} are not supported, so this one is skipped."
             config.warn(card.origin(("type",)), skipped)
         else:
-            _add(config, card)
+            _add(config, card, kind)
 
 
 def _read(file: Path) -> Document | None:
@@ -53,12 +54,12 @@ def _read(file: Path) -> Document | None:
 
 def _type_of(card: Document) -> str:
     kind = str(card.get(("type",)) or "agent").strip().lower()
-    if kind not in AGENT_TYPES + WORKFLOW_TYPES:
-        raise card.mistake(("type",), f"This is not a type of card. {suggest(kind, ('agent', *WORKFLOW_TYPES))}")
+    if kind not in (*AGENT_TYPES, *WORKFLOW_TYPES, *PATTERN_KEYS):
+        raise card.mistake(("type",), f"This is not a type of card. {suggest(kind, ('agent', *PATTERN_KEYS))}")
     return kind
 
 
-def _add(config: Document, card: Document) -> None:
+def _add(config: Document, card: Document, kind: str) -> None:
     written = card.get(("name",)) or card.file.stem
     if not isinstance(written, str):
         raise card.mistake(("name",), "name must be text.")
@@ -67,10 +68,14 @@ def _add(config: Document, card: Document) -> None:
         raise config.mistake(("agents",), "agents must be a section, with each agent under its name.")
     if config.has(place):
         raise card.mistake(("name",), f"{config.origin(place)[0].name} also has an agent {place[1]!r}. Rename one.")
-    for key in ("type", "name", "schema_version"):
+    for key in ("name", "schema_version"):
         card.pop((key,))
     config.merge(card, place)
     translate_card(config, place)
+    translate_type(config, place, kind)
     instruction = (*place, "instruction")
     for name in dict.fromkeys(_PLACEHOLDER.findall(str(config.get(instruction)))):
-        config.warn(config.origin(instruction), f"{{{{{name}}}}} is not supported, so the model sees it as written.")
+        if name != "agents" or not config.get((*place, "agents")):
+            config.warn(
+                config.origin(instruction), f"{{{{{name}}}}} is not supported, so the model sees it as written."
+            )

@@ -3,6 +3,7 @@
 import re
 
 from threadline.config.document import Document, Place
+from threadline.config.section import Section
 from threadline.config.sections import (
     PROVIDERS,
     AgentConfig,
@@ -10,9 +11,9 @@ from threadline.config.sections import (
     McpConfig,
     ProviderConfig,
     Root,
-    Section,
     ServerConfig,
 )
+from threadline.config.team_keys import MAX_ROUNDS, PATTERN_KEYS
 
 OTHER_PROVIDERS = "aliyun bedrock codexresponses hf metaai moonshot openresponses tensorzero xai zai"
 _UNSUPPORTED: dict[type[Section], str] = {
@@ -26,7 +27,7 @@ _UNSUPPORTED: dict[type[Section], str] = {
     "http_timeout_seconds implementation include_instructions load_on_start management max_missed_pings name "
     "ping_interval_seconds protocol_mode read_transport_sse_timeout_seconds reconnect_on_disconnect sampling",
     Root: "server_uri_alias",
-    AgentConfig: "agents api_key child_timeout_sec commands cwd default function_tools harness_tools "
+    AgentConfig: "api_key child_timeout_sec commands cwd default function_tools harness_tools "
     "history_merge_target history_source lifecycle_hooks max_display_instances max_parallel mcp_connect "
     "messages prompts resources save_trajectory shell subagent_model subagents tool_hooks tool_input_schema "
     "tool_only trim_tool_history variables",
@@ -37,7 +38,7 @@ TRANSLATED: dict[type[Section], list[str]] = {
     ProviderConfig: ["azure_deployment", "cache_mode", "resource_name"],
     ServerConfig: ["access_token"],
 }
-CARD_KEYS = ["name", "request_params", "tools", "type"]
+CARD_KEYS = ["name", "request_params", "tools"]
 
 # In `request_params`. Those that are in none of these go to the model as they are.
 _AGENTS_OWN = {
@@ -53,6 +54,7 @@ _UNSUPPORTED_PARAMS = (
     "batch_context emit_loop_progress includeContext mcp_metadata metadata modelPreferences sampling_tool_choice "
     "streaming_timeout structured_tool_policy template_vars tool_result_mode"
 )
+_IGNORED_IN_PATTERNS = "human_input max_iterations servers skills tool_filter use_history"
 _KEY_PLACEHOLDER = "<your-api-key-here>"
 
 
@@ -86,6 +88,24 @@ def translate_card(config: Document, agent: Place) -> None:
     if config.get(request):
         raise config.mistake(request, "request_params must be a section, such as {max_tokens: 500}.")
     config.pop(request)
+
+
+def translate_type(config: Document, agent: Place, kind: str) -> None:
+    config.pop((*agent, "type"))
+    if kind == "iterative_planner":
+        kind = "orchestrator"
+        config.put((*agent, "plan_type"), "iterative")
+    if kind not in PATTERN_KEYS:
+        return
+    config.put((*agent, "type"), kind)
+    if config.get(iterations := (*agent, "plan_iterations")) == "-1":
+        config.pop(iterations)
+        config.put(iterations, str(MAX_ROUNDS))
+        config.warn(config.origin(iterations), f"Every plan has a limit, so -1 stands for {MAX_ROUNDS} steps.")
+    if "instruction" not in PATTERN_KEYS[kind]:  # No model reads the card's text, which says what it is for.
+        config.move((*agent, "instruction"), (*agent, "description"))
+    for key in _IGNORED_IN_PATTERNS.split():
+        config.ignore((*agent, key))
 
 
 def assume_its_defaults(config: Document) -> None:

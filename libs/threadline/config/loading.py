@@ -11,6 +11,7 @@ from threadline.config.document import Document, Place
 from threadline.config.files import mistake, suggest
 from threadline.config.models import Model, ModelNames
 from threadline.config.problems import dotted, explain
+from threadline.config.section import Section
 from threadline.config.sections import (
     LOCAL_EMBEDDINGS,
     PASSTHROUGH,
@@ -18,7 +19,6 @@ from threadline.config.sections import (
     AgentConfig,
     MemoryConfig,
     ProviderConfig,
-    Section,
     ServerConfig,
 )
 from threadline.config.variables import REFERENCE, UnsetVariableError, look_up, substitute
@@ -69,6 +69,11 @@ class Config:
     @property
     def agent_names(self) -> list[str]:
         return list(self._written("agents") or ())
+
+    @property
+    def external_agents(self) -> list[str]:
+        place = ("external_agents",)
+        return list(map(str, _listed(self._resolved(self._written(*place) or [], place))))
 
     def provider(self, name: str) -> ProviderConfig | None:
         """`responses` is OpenAI's other API, so it is reached as `openai` is unless it has an address or a key."""

@@ -9,7 +9,8 @@ from pydantic_core import ErrorDetails
 from threadline.config.document import Document, Place
 from threadline.config.fast_agent import CARD_KEYS, TRANSLATED, UNSUPPORTED
 from threadline.config.files import suggest
-from threadline.config.sections import AgentConfig, ConfigFile, McpConfig, ProviderConfig, Section, ServerConfig
+from threadline.config.section import Section
+from threadline.config.sections import AgentConfig, ConfigFile, McpConfig, ProviderConfig, ServerConfig
 from threadline.config.sources import CONFIG_FILE, is_fast_agents, is_secrets
 from threadline.errors import SetupError
 
@@ -86,10 +87,14 @@ def _unknown_key(document: Document, place: Place) -> str:
         return "This is not a known key. Write `key: value`, with a space after the colon."
     where = f" in {dotted(place[:-1])}" if place[:-1] else ""
     homes = _homes_of(key)
-    mend = suggest(key, _misspelt(document, place) or _section_at(place[:-1]).model_fields)
+    mend = suggest(key, _misspelt(document, place) or _keys_of(_section_at(place[:-1])))
     if homes and not mend.endswith("?"):
         mend = f"It belongs {homes[0]}: check its indentation."
     return f"{key!r} is not a known key{where}. {mend}"
+
+
+def _keys_of(section: type[Section]) -> list[str]:
+    return [field.alias or name for name, field in section.model_fields.items()]
 
 
 def _homes_of(key: str) -> list[str]:
@@ -99,7 +104,7 @@ def _homes_of(key: str) -> list[str]:
 def _misspelt(document: Document, place: Place) -> list[str]:
     """The key that was surely meant, if there is one."""
     section, file = _section_at(place[:-1]), document.origin(place)[0]
-    known = [*section.model_fields, *TRANSLATED.get(section, ()), *UNSUPPORTED.get(section, ())]
+    known = [*_keys_of(section), *TRANSLATED.get(section, ()), *UNSUPPORTED.get(section, ())]
     if not (file.name == CONFIG_FILE or is_fast_agents(file) or is_secrets(file)):
         known += CARD_KEYS
     others = [key for key in known if key != place[-1]]

@@ -5,8 +5,10 @@ import shlex
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
+from threadline.config.section import Section
+from threadline.config.team_keys import TeamKeys
 from threadline.config.values import JsonObject, Names, Params, PluginEntry, Text, WebAddress
 from threadline.core.options import Policy
 from threadline.memory.options import MAX_RECALL, ScopeKind
@@ -16,25 +18,6 @@ PASSTHROUGH = "passthrough"
 
 LOCAL_EMBEDDINGS = "fastembed."
 """What the name of an embedding model begins with if the memory service runs it itself."""
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True, use_attribute_docstrings=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_meant(cls, data: Any) -> Any:
-        """An empty key or section is the same as none."""
-        if not isinstance(data, dict | None):
-            return data
-        written = (data or {}).items()
-        return cls._completed({k: v for k, v in written if v not in (None, "") or k not in cls.model_fields})
-
-    @classmethod
-    def _completed(cls, data: dict[str, Any]) -> dict[str, Any]:
-        return data
 
 
 class Price(Section):
@@ -237,7 +220,7 @@ class CompactionConfig(Section):
     """For the model that summarises."""
 
 
-class AgentConfig(Section):
+class AgentConfig(TeamKeys):
     """An agent that needs no code."""
 
     instruction: str = ""
@@ -252,6 +235,8 @@ class AgentConfig(Section):
     """For a server or toolbox, the only tools of it to offer. `*` matches any text."""
     skills: Names = []
     """Folders to look in for SKILL.md, relative to the project's."""
+    input: JsonObject | None = None
+    """A JSON Schema that its input must fit."""
     output: JsonObject | None = None
     """A JSON Schema that the answer must fit."""
     max_repairs: int = Field(default=2, ge=0)
@@ -326,6 +311,8 @@ class ConfigFile(Section):
     memory: MemoryConfig = MemoryConfig()
     agents: dict[str, AgentConfig] = {}
     """Agents, by name."""
+    external_agents: Names = []
+    """Agents that are deployed elsewhere, which those here and in app.py may name."""
 
 
 PROVIDERS = tuple(name for name, field in ConfigFile.model_fields.items() if field.annotation == ProviderConfig | None)

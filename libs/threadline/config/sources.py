@@ -16,8 +16,9 @@ FAST_AGENT_CONFIGS = ("fast-agent.yaml", "fast-agent.config.yaml", "fastagent.co
 FAST_AGENT_SECRETS = ("fast-agent.secrets.yaml", "fastagent.secrets.yaml")
 MARKDOWN = (".md", ".markdown")
 AGENT_TYPES = ("agent", "smart")
+UNSUPPORTED_TYPES = ("maker", "a2a")
 WORKFLOW_TYPES = (
-    *("chain", "parallel", "router", "orchestrator", "iterative_planner", "evaluator_optimizer", "maker", "a2a"),
+    *("chain", "parallel", "router", "orchestrator", "iterative_planner", "evaluator_optimizer", *UNSUPPORTED_TYPES),
 )
 
 _CARD_TYPE = re.compile(rf"""^["']?type["']? *:\s*["']?(?:{"|".join(AGENT_TYPES + WORKFLOW_TYPES)})\b""", re.I | re.M)

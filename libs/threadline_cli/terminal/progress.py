@@ -109,8 +109,9 @@ class LiveProgress(Notices):
         self._spinner.text = Text(one_line(doing, MAX_SUMMARY_CHARACTERS), style="dim")
         draft = Text(printable(self._draft), style="dim italic" if self._draft_of[2] == "reasoning" else "")
         lines = list(draft.wrap(err, err.width)) if draft else []
-        for step, text in self._progress.items():
-            line = one_line(f"… {self._tools.get(step, 'tool')}: {text}", MAX_SUMMARY_CHARACTERS)
+        parts = [*(run.statuses.items() if run else ())]
+        for part, text in parts + [(self._tools.get(step, "tool"), text) for step, text in self._progress.items()]:
+            line = one_line(f"… {part}: {text}", MAX_SUMMARY_CHARACTERS)
             lines.append(Text(line, style="dim", no_wrap=True, overflow="ellipsis"))
         # What scrolls off the screen cannot be erased, so only the end is shown.
         return Group(*lines[-max(1, err.height - 4) :], self._spinner)

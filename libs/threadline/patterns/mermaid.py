@@ -1,0 +1,128 @@
+"""Any agent as a Mermaid flowchart, as far as can be told without running it."""
+
+import re
+from collections.abc import Sequence
+from itertools import count, pairwise
+from typing import Any, NamedTuple
+
+from threadline.agents import Agent
+from threadline.composition.parts import Part, label_of
+from threadline.errors import TooLargeError
+from threadline.patterns.pattern import Arrow, Known, Pattern, found
+from threadline.runnable import Runnable
+from threadline.workflows.declaration import Workflow
+
+MAX_LINES = 5000
+MAX_DEPTH = 100
+
+# Mermaid reads HTML, Markdown, formulas, icons and its own directives in a label, even within quotes.
+_SPECIAL = re.compile(r"[^\w .,()-]|(?<![^\W_])_|_(?![^\W_])|^-|(?<=\d)[.)](?= |$)|(?<=direction) |(?<=www)\.")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class _Ends(NamedTuple):
+    """The boxes at which something begins and ends."""
+
+    entries: list[str]
+    exits: list[str]
+
+
+def mermaid(agent: Part, known: Known | None = None) -> str:
+    """`known` has the agents that names stand for. Each is opened up once, however often it is called."""
+    diagram = _Diagram(known or {})
+    diagram.draw(agent, 1)
+    return "\n".join(["flowchart TD", *diagram.boxes, *dict.fromkeys(diagram.arrows)]) + "\n"
+
+
+class _Diagram:
+    def __init__(self, known: Known) -> None:
+        self.boxes: list[str] = []
+        self.arrows: list[str] = []
+        self._known = known
+        self._drawn: dict[str, _Ends] = {}
+        self._ids = (f"n{number}" for number in count(1))
+
+    def draw(self, given: Part, depth: int, title: str = "") -> _Ends:
+        if depth > MAX_DEPTH or len(self.boxes) + len(self.arrows) > MAX_LINES:
+            raise TooLargeError(f"The diagram is over {MAX_LINES} lines or {MAX_DEPTH} levels. Draw one of its parts.")
+        part, name = found(given, self._known), label_of(given)
+        text = name if title in ("", name) else f"{title}: {name}"
+        if isinstance(part, str):
+            return self._box("[[]]", text, depth)
+        if isinstance(part, Agent):
+            return self._box("[]", text, depth) if name in self._drawn else self._agent(part, text, depth)
+        if not part.parts:
+            return self._box("()", text, depth)
+        if name in ("then", "zip", "or_else", "cond") and text == name:
+            return self._inside(part, depth)
+        return self._framed(part, text, depth)
+
+    def _agent(self, agent: Agent[Any, Any], text: str, depth: int) -> _Ends:
+        body = agent.body if isinstance(agent, Workflow) else None
+        if body is not None and body.parts:
+            own = self._drawn[agent.name] = _Ends([], [])
+            inside = self._framed(body, f"{text} ({body.label})", depth, own)
+        else:
+            own = inside = self._drawn[agent.name] = self._box("[]", text, depth)
+        called = (*agent.agents, *(agent.calls if isinstance(agent, Workflow) else ()))
+        for others, line, label in ((called, "-.->", "calls"), (agent.handoffs, "==>", "hands off")):
+            for other in others:
+                ends = self._drawn.get(label_of(other)) or self.draw(other, depth)
+                if isinstance(other, str):
+                    self._drawn.setdefault(other, ends)
+                self._join(own.exits, ends.entries, label, line)
+        return inside
+
+    def _framed(self, flow: Runnable[Any, Any], text: str, depth: int, frame: _Ends | None = None) -> _Ends:
+        id = next(self._ids)
+        for ends in frame or ():
+            ends.append(id)
+        self.boxes.append(f"{'  ' * depth}subgraph {id} [{_quoted(text)}]")
+        inside = self._inside(flow, depth + 1)
+        self.boxes.append(f"{'  ' * depth}end")
+        return inside
+
+    def _inside(self, flow: Runnable[Any, Any], depth: int) -> _Ends:
+        arrows = flow.arrows if isinstance(flow, Pattern) else _arrows_of(flow.label, len(flow.parts))
+        titles = flow.titles if isinstance(flow, Pattern) and flow.titles else [""] * len(flow.parts)
+        stages = dict.fromkeys(end for arrow in arrows for end in arrow[:2] if isinstance(end, str))
+        places: dict[int | str, _Ends] = {stage: self._box("{{}}", stage, depth) for stage in stages}
+        for index, (part, title) in enumerate(zip(flow.parts, titles, strict=True)):
+            places[index] = self.draw(part, depth, title)
+        whole = _Ends([], [])
+        for source, target, label in arrows:
+            if source is not None and target is not None:
+                self._join(places[source].exits, places[target].entries, label)
+            elif target is not None:
+                whole.entries.extend(places[target].entries)
+            elif source is not None:
+                whole.exits.extend(places[source].exits)
+        return whole
+
+    def _box(self, shape: str, text: str, depth: int) -> _Ends:
+        id, half = next(self._ids), len(shape) // 2
+        self.boxes.append(f"{'  ' * depth}{id}{shape[:half]}{_quoted(text)}{shape[half:]}")
+        return _Ends([id], [id])
+
+    def _join(self, sources: Sequence[str], targets: Sequence[str], label: str, line: str = "-->") -> None:
+        said = f"|{_quoted(label)}|" if label else ""
+        self.arrows.append(f"  {' & '.join(sources)} {line}{said} {' & '.join(targets)}")
+
+
+def _arrows_of(label: str, parts: int) -> list[Arrow]:
+    """For a composition. Any other flow is shown with its parts side by side."""
+    indexes = range(parts)
+    if label == "then":
+        return [Arrow(*ends) for ends in pairwise([None, *indexes, None])]
+    exits = [Arrow(index, None) for index in indexes]
+    if label == "or_else":
+        return [Arrow(None, 0), *(Arrow(*ends, "fails") for ends in pairwise(indexes)), *exits]
+    if label == "cond" and parts == 2:
+        return [Arrow(None, "cond"), Arrow("cond", 0, "yes"), Arrow("cond", 1, "no"), *exits]
+    return [*(Arrow(None, index) for index in indexes), *exits]
+
+
+def _quoted(text: str) -> str:
+    shown = _UNPRINTABLE.sub("\ufffd", text).strip() or "?"
+    escaped = _SPECIAL.sub(lambda special: f"#{ord(special[0])};", shown)
+    return f'"{escaped}"'
