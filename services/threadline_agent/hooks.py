@@ -83,7 +83,7 @@ class Hooks:
                     allowed = ", ".join(kind.__name__ for kind in shown.decisions)
                     raise InvalidError(f"It returned {type(decision).__name__}. It may return None or: {allowed}.")
                 standing, state.value = max(standing, decision, key=_weight), ctx.state
-                changes = {"reminders": ctx.reminders, "metrics": ctx.metrics} | shown.changes(ctx) | _verdict(standing)
+                changes = {"reminders": ctx.reminders, "metrics": ctx.metrics} | _changes(shown, ctx, standing)
                 before, ruling = ruling, _checked(changes | {"patch": state.changes()})
             except Exception as error:
                 log.warning("a hook failed", hook=f"{plugin.label}.{phase}", error=type(error).__name__, run=ctx.run)
@@ -117,6 +117,16 @@ async def _within(seconds: float, work: Coroutine[Any, Any, Any]) -> Any:
     if error is not None:
         raise InvalidError(f"It raised {type(error).__name__}: {error}".removesuffix(": "))
     return value
+
+
+def _changes(shown: Scene, ctx: RunContext[Any], decision: Decision | None) -> Changes:
+    if isinstance(decision, Block | Retry):
+        return _verdict(decision)  # Anyone may read a ruling, and an earlier hook's edit holds what is being withheld.
+    changes = shown.changes(ctx)
+    if any(value is None for value in changes.values()):
+        # In a ruling that means "unchanged", which would let through what the hook meant to remove.
+        raise InvalidError("It changed a field to None. Give it an empty value instead.")
+    return changes | _verdict(decision)
 
 
 def _weight(decision: Decision | None) -> int:
