@@ -105,6 +105,7 @@ async def _within(seconds: float, work: Coroutine[Any, Any, Any]) -> Any:
             return None, error
 
     task = asyncio.create_task(guarded())
+    task.add_done_callback(lambda _: work.close())  # If it was cancelled before it began, Python would warn of it.
     try:
         await asyncio.wait((task,), timeout=seconds)
     finally:
