@@ -1,70 +1,29 @@
 """What must hold at the end of every story. Each check compares the log with something that does not come from it."""
 
 from collections import Counter
+from functools import reduce
 
+from tests.simulation import loop_checks
 from tests.simulation.app import AGENT
 from tests.simulation.customers import STATUS_ORDER
+from tests.simulation.record import BrokenPromiseError, Record, require
 from tests.simulation.world import SUBJECTS
 from threadline.core import events as ev
-from threadline.core.commands import Answer, Cancel, Start, parse
+from threadline.core.commands import Answer, Cancel, Pause, Start
+from threadline.core.patches import patched
 from threadline.core.runs import view
-from threadline.core.steps import NOT_DONE, CallModel, Decision, ToolOutput, needs_ticket
-from threadline.core.thread import Address, Thread
-from threadline.errors import InvalidError
-from threadline.store.folds import Fold
-from threadline.store.log import decode_commit
+from threadline.core.steps import (
+    NOT_DONE,
+    OVER_BUDGET,
+    Ask,
+    CallModel,
+    Consult,
+    Decision,
+    Summarise,
+    ToolOutput,
+    needs_ticket,
+)
 from threadline.store.snapshots import thaw
-from threadline.store.subjects import route_of
-
-
-class BrokenPromiseError(AssertionError):
-    def __init__(self, promise, detail):
-        super().__init__(promise, detail)
-        self.promise = promise
-
-    def __str__(self):
-        return ": ".join(self.args)
-
-
-def require(holds, promise, detail):
-    if not holds:
-        raise BrokenPromiseError(promise, str(detail))
-
-
-class Record:
-    """One thread: what it was sent, what was done for it, and its log."""
-
-    def __init__(self, world, name):
-        self.world, self.name = world, name
-        self.address = Address("default", name)
-        history = world.server.history
-        self.acts = [act for act in world.app.acts if act.thread == name]
-        self.mail = [each for each in history.get(SUBJECTS.INBOX, ()) if route_of(each.subject).address == self.address]
-        self.stored = [each for each in history.get(SUBJECTS.LOG, ()) if each.subject == SUBJECTS.log(self.address)]
-        self.commits = [decode_commit(each.data) for each in self.stored]
-        numbers = [commit.number for commit in self.commits]
-        require(numbers == list(range(1, len(numbers) + 1)), "one writer", f"{name} has the commits {numbers}")
-        self.events = [event for commit in self.commits for event in commit.events]
-        self.thread = self.fold(len(self.commits)).thread
-
-    def fold(self, number):
-        fold = Fold(Thread(self.address))
-        for commit, stored in zip(self.commits[:number], self.stored, strict=False):
-            fold.apply(commit, stored.sequence, len(stored.data))
-        return fold
-
-    def of(self, kind):
-        return [event for event in self.events if isinstance(event, kind)]
-
-    def commands(self):
-        """Clients' commands in the order stored, with None for one that is malformed or for another agent."""
-        for stored in self.mail:
-            _, agent, kind, _ = route_of(stored.subject)
-            if kind == "command":
-                try:
-                    yield stored.sequence, parse(stored.data) if agent == AGENT else None
-                except InvalidError:
-                    yield stored.sequence, None
 
 
 def commands_apply_once_and_in_order(record):
@@ -72,11 +31,14 @@ def commands_apply_once_and_in_order(record):
     sent = list(dict.fromkeys(command.id for _, command in commands if isinstance(command, Start)))
     queued = [event.run for event in record.of(ev.RunQueued)]
     require(queued == sent[: len(queued)], "commands in order, once", f"{record.name} got {sent} and queued {queued}")
-    started = [event.run for event in record.of(ev.RunStarted)]
+    started = [event.run for event in record.of(ev.RunStarted) if not event.overtakes]
     require(started == [run for run in queued if run in started], "commands in order, once", f"started {started}")
     rejected = Counter(event.sequence for event in record.of(ev.CommandRejected))
     require(set(rejected.values()) <= {1}, "commands in order, once", f"{record.name} rejected {rejected}")
+    pauses = {event.effect.id for event in record.of(ev.StepStarted) if event.step.startswith("paused/")}
     for id, (_, decision) in record.thread.asked.items():
+        if id in pauses:
+            continue  # A Resume ends it, and names the run.
         answers = [each.decision for _, each in commands if isinstance(each, Answer) and each.waiting == id]
         require(decision in (None, *answers[:1]), "commands in order, once", f"{id} took {decision} of {answers}")
 
@@ -99,7 +61,12 @@ def no_command_is_lost(record):
             case Start():
                 require(command.id in thread.runs, "no command lost", command)
             case Cancel():
-                require(thread.runs[command.run].has_ended, "no command lost", command)
+                require(thread.runs[command.run].is_over, "no command lost", command)
+            case Pause():
+                steps = [each for each in applied.events if isinstance(each, ev.StepEvent) and each.run == command.run]
+                run, was_paused = thread.runs[command.run], any(each.step.startswith("paused/") for each in steps)
+                is_taken = was_paused or run.is_over or run.asking("paused")
+                require(is_taken or sequence in thread.rejections, "no command lost", command)
             case Answer():
                 is_taken = thread.asked[command.waiting][1] == command.decision
                 require(is_taken or sequence in thread.rejections, "no command lost", command)
@@ -107,16 +74,14 @@ def no_command_is_lost(record):
 
 def effects_follow_their_committed_intent(record):
     for act in record.acts:
-        before = [
-            commit for commit, at in zip(record.commits, record.stored, strict=True) if at.sequence <= act.log_length
-        ]
-        events = [event for commit in before for event in commit.events if getattr(event, "run", None) == act.run]
+        events = record.before(act)
         intents = [
             event for event in events if isinstance(event, ev.StepStarted | ev.StepRetried) and event.step == act.step
         ]
         require(len(intents) >= act.attempt, "intent first", act)
         effect = intents[0].effect
-        expected = effect.digest if isinstance(effect, CallModel) else record.address.key(act.run, act.step)
+        is_model = isinstance(effect, CallModel | Summarise)
+        expected = effect.digest if is_model else record.address.key(act.run, act.step)
         require(act.detail == expected, "intent first", f"{act} is not what was recorded")
         if act.name == "refund":
             approval = ev.StepCompleted(act.run, f"{act.step}/approval", Decision(approve=True))
@@ -145,7 +110,7 @@ def the_log_tells_the_truth_about_tools(record):
     for event in record.of(ev.StepCompleted):
         if isinstance(event.result, ToolOutput) and event.result.text != "supplied":
             step = event.step.partition("/")[0]
-            is_true = (event.run, step) in done and event.result.text == f"done {record.address.key(event.run, step)}"
+            is_true = (event.run, step) in done and event.result.text.split()[1] == record.address.key(event.run, step)
             require(is_true, "results are real", event)
     for event in record.of(ev.StepSkipped):
         require((event.run, event.step) not in done, "results are real", f"{event} ran")
@@ -164,15 +129,20 @@ def an_agents_death_repeats_nothing_and_loses_nothing(record):
             (event.run, event.step, attempts[event.run, event.step]) not in begun, "an agent's death is free", event
         )
     doubts = [each for each in record.of(ev.StepStarted) if "/unknown/" in each.step or "/reconcile/" in each.step]
-    # A direct call that a person denies fails its run, whether or not anything died.
-    failures = [each for each in record.of(ev.RunFailed) if each.error.code != "denied"]
+    # What a person, a hook or a limit decides fails a run whether or not anything died.
+    decided = (
+        ("denied",) if record.world.app.is_plain else ("denied", "expired", "blocked", "busy", "timeout", OVER_BUDGET)
+    )
+    failures = [each for each in record.of(ev.RunFailed) if each.error.code not in decided]
     require(not doubts and not failures, "an agent's death is free", doubts or failures)
 
 
 def customers_are_never_told_something_older(record):
     for customer in record.world.customers:
         if customer.thread == record.name:
-            progress = [STATUS_ORDER[run.status] for run in customer.told]
+            # One that is paused before it starts is `waiting`, and then `queued` again.
+            unpaused = [run for run in customer.told if [item.kind for item in run.waiting] != ["paused"]]
+            progress = [STATUS_ORDER[run.status] for run in unpaused]
             require(progress == sorted(progress), "never staler", [run.status for run in customer.told])
             final = view(record.thread, AGENT, record.thread.runs[customer.run])
             require(customer.told[-1] == final, "never staler", f"{customer.told[-1]} is not {final}")
@@ -189,6 +159,8 @@ def copies_equal_the_fold(record):
     require(all(row.status in ("completed", "failed") for row in steps), "projection equals fold", steps)
     tokens = sum(row.input_tokens or 0 for row in steps) - sum(run.usage.input_tokens for run in thread.runs.values())
     require(not tokens and not rows.waiting, "projection equals fold", rows.waiting or "the usage differs")
+    state = reduce(patched, (row.patch for row in rows.state_changes if row.thread == record.name), {})
+    require(state == thread.state, "projection equals fold", f"{state} is not {thread.state}")
     for stored in record.world.server.history.get(SUBJECTS.SNAPSHOTS, ()):
         if (saved := thaw(stored.data)).thread.address == record.address:
             require(saved == record.fold(saved.number), "snapshot equals fold", f"at commit {saved.number}")
@@ -200,6 +172,7 @@ SAFETY = (
     a_ticketed_tool_runs_once_for_each_decision,
     the_log_tells_the_truth_about_tools,
     an_agents_death_repeats_nothing_and_loses_nothing,
+    *loop_checks.ALL,
 )
 PROGRESS = (nothing_is_stranded, no_command_is_lost, customers_are_never_told_something_older, copies_equal_the_fold)
 
@@ -213,5 +186,10 @@ def check(world):
             raise BrokenPromiseError("no error", repr(world.errors[0])) from world.errors[0]
     for record in records:
         world.tally.update(ev.type_of(event) for event in record.events)
+        effects = [event.effect for event in record.of(ev.StepStarted)]
+        world.tally.update(f"hook {effect.phase}" for effect in effects if isinstance(effect, Consult))
+        world.tally.update(f"ask {effect.reason}" for effect in effects if isinstance(effect, Ask))
+        world.tally.update(f"failure {event.error.code}" for event in record.of(ev.StepFailed | ev.RunFailed))
+        world.tally.update(f"steer {event.overtakes}" for event in record.of(ev.RunStarted) if event.overtakes)
         world.tally["takeovers"] += sum(commit.claims > 0 for commit in record.commits)
     world.tally["snapshots"] += len(world.server.history.get(SUBJECTS.SNAPSHOTS, ()))

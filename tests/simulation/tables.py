@@ -31,6 +31,7 @@ class Tables:
                     name: value for name, value in structs.asdict(change).items() if value is not None or name in always
                 }
                 rows[key] = structs.replace(rows.get(key, change), **said)
+        self.rows.state_changes += changes.state_changes
         for key in changes.settled:
             self.rows.waiting.pop(key, None)
         await asyncio.sleep(0.001)

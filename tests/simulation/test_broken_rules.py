@@ -3,13 +3,14 @@
 import pytest
 from msgspec import structs
 
-from tests.simulation.checks import BrokenPromiseError
+from tests.simulation.record import BrokenPromiseError
 from tests.simulation.running import simulate
 from threadline import executor
 from threadline.bus.memory import MemoryBus
-from threadline.core import admission, recovery
+from threadline.core import admission, recovery, state, window
 from threadline.core import events as ev
 from threadline.core.commands import Start
+from threadline.core.loop import budgets, hooks
 from threadline.core.ownership import Verdict
 from threadline.store import inbox
 from threadline.store.tickets import Tickets
@@ -96,6 +97,38 @@ def the_projector_passes_over_cancellations(patch):
     wrap(patch, projection, "project", lambda real, logged: real(rows.Logged(at, without(each)) for at, each in logged))
 
 
+def a_hook_is_asked_again_once_it_has_ruled(patch):
+    def hear(real, draft, run, id, question):
+        if (step := run.steps.get(id)) is not None and step.state == "completed" and step.attempt == 1:
+            return draft.add(ev.StepRetried(run.id, id, 2))
+        return real(draft, run, id, question)
+
+    wrap(patch, hooks, "hear", hear)
+
+
+def a_parallel_tools_change_is_dropped(patch):
+    def merge(real, draft, run, step, change):
+        return real(draft, run, step, () if step.endswith(".2") else change)
+
+    wrap(patch, state, "_merge", merge)
+
+
+def a_change_is_merged_twice(patch):
+    wrap(patch, state, "_merge", lambda real, *args: [real(*args), real(*args)])
+
+
+def an_allowance_leaves_out_the_input(patch):
+    wrap(patch, budgets, "allowance", lambda real, run, budget, _: real(run, budget, -1000))
+
+
+def a_pause_is_ignored(patch):
+    wrap(patch, recovery, "may_move", lambda real, draft, run: real(draft, run) or not run.is_parked)
+
+
+def a_waiting_call_is_sent_with_no_result(patch):
+    wrap(patch, window, "visible", lambda real, thread, since, until=None: real(thread, since, until or 10**6))
+
+
 RULES = {
     commits_are_not_fenced: "one writer",
     the_lease_is_acknowledged_like_any_applied_message: "no thread stranded",
@@ -107,6 +140,12 @@ RULES = {
     a_new_owner_does_not_ask_who_holds_a_step: "an agent's death is free",
     timers_are_not_armed: "no thread stranded",
     the_projector_passes_over_cancellations: "projection equals fold",
+    a_hook_is_asked_again_once_it_has_ruled: "a ruling is final",
+    a_parallel_tools_change_is_dropped: "each change once",
+    a_change_is_merged_twice: "each change once",
+    an_allowance_leaves_out_the_input: "within budget",
+    a_pause_is_ignored: "a pause holds",
+    a_waiting_call_is_sent_with_no_result: "valid requests",
 }
 
 
@@ -114,7 +153,8 @@ RULES = {
 def test_a_broken_rule_is_caught(monkeypatch, break_rule):
     break_rule(monkeypatch)
     others = set()
-    for seed in range(MAX_SEEDS):
+    # Only in every fourth seed do agents alone die.
+    for seed in range(0, MAX_SEEDS, 4 if RULES[break_rule] == "an agent's death is free" else 1):
         try:
             simulate(seed)
         except BrokenPromiseError as broken:

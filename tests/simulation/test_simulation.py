@@ -2,10 +2,12 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from typing import get_args
 
 import pytest
 
 from tests.simulation.running import simulate
+from threadline.core.steps import Hook
 
 FINGERPRINT = """
 import hashlib
@@ -18,7 +20,10 @@ def test_every_promise_holds_on_three_hundred_seeds_which_reach_every_fault_and_
     tally = sum(map(simulate, range(300)), Counter())
     faults = {"crash", "pause", "drain", "partition", "outage", "redelivery", "full store", "stale reads"}
     remedies = {"takeovers", "snapshots", "step.retried", "step.reported_late", "timer.fired", "command.rejected"}
-    assert faults | remedies <= set(tally)
+    loop = {"history.compacted", "window.set", "state.conflicted", "step.supplied", "steer to_join", "steer to_answer"}
+    loop |= {f"hook {phase}" for phase in get_args(Hook)} | {f"ask {kind}" for kind in ("question", "paused", "budget")}
+    loop |= {f"failure {code}" for code in ("expired", "busy", "timeout", "blocked", "budget_exhausted")}
+    assert not (faults | remedies | loop) - set(tally)
 
 
 def test_a_seed_gives_the_same_story_in_another_process(pytestconfig):

@@ -28,7 +28,7 @@ STORM_SECONDS = 40
 CALM_SECONDS = 900
 """Long enough for everything that can finish to finish."""
 
-SERVICES = ("agent", "agent", "llm", "tools", "tools", "projector")
+SERVICES = ("agent", "agent", "llm", "llm", "tools", "tools", "projector")
 SUBJECTS = Subjects("threadline")
 
 
@@ -40,7 +40,7 @@ class World:
         self.server = RecordingServer()
         self.tables = Tables()
         timeout = 60 if self.only_agents_die else 1
-        self.app = App(chance, lambda: len(self.server.history.get(SUBJECTS.LOG, ())), timeout)
+        self.app = App(chance, lambda: len(self.server.history.get(SUBJECTS.LOG, ())), timeout, is_plain=seed % 3 == 0)
         self.customers = []
         self.errors = []
         self._weather = Weather()
@@ -59,7 +59,7 @@ class World:
         for thread in range(chance.randint(1, 3)):
             for run in range(chance.randint(1, 4)):
                 client = chance.choice(clients)
-                self.customers.append(customer := Customer(chance, client, f"t{thread}", f"r{run}"))
+                self.customers.append(customer := Customer(chance, client, f"t{thread}", f"r{run}", self.app.is_plain))
                 visits.append(client.store.bus.process.start(customer.visit()))
         await asyncio.wait(visits, timeout=STORM_SECONDS)
         self._end_storm()
