@@ -1,7 +1,9 @@
+import multiprocessing
 import os
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from typing import get_args
 
 import pytest
@@ -17,7 +19,8 @@ print(hashlib.sha256(repr([play(seed).server.history for seed in range(8)]).enco
 
 
 def test_every_promise_holds_on_three_hundred_seeds_which_reach_every_fault_and_remedy():
-    tally = sum(map(simulate, range(300)), Counter())
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        tally = sum(pool.map(simulate, range(300), chunksize=10), Counter())
     faults = {"crash", "pause", "drain", "partition", "outage", "redelivery", "full store", "stale reads"}
     remedies = {"takeovers", "snapshots", "step.retried", "step.reported_late", "timer.fired", "command.rejected"}
     loop = {"history.compacted", "window.set", "state.conflicted", "step.supplied", "steer to_join", "steer to_answer"}
