@@ -1,11 +1,15 @@
+import multiprocessing
 import os
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from typing import get_args
 
 import pytest
 
 from tests.simulation.running import simulate
+from threadline.core.steps import Hook
 
 FINGERPRINT = """
 import hashlib
@@ -15,10 +19,14 @@ print(hashlib.sha256(repr([play(seed).server.history for seed in range(8)]).enco
 
 
 def test_every_promise_holds_on_three_hundred_seeds_which_reach_every_fault_and_remedy():
-    tally = sum(map(simulate, range(300)), Counter())
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        tally = sum(pool.map(simulate, range(300), chunksize=10), Counter())
     faults = {"crash", "pause", "drain", "partition", "outage", "redelivery", "full store", "stale reads"}
     remedies = {"takeovers", "snapshots", "step.retried", "step.reported_late", "timer.fired", "command.rejected"}
-    assert faults | remedies <= set(tally)
+    loop = {"history.compacted", "window.set", "state.conflicted", "step.supplied", "steer to_join", "steer to_answer"}
+    loop |= {f"hook {phase}" for phase in get_args(Hook)} | {f"ask {kind}" for kind in ("question", "paused", "budget")}
+    loop |= {f"failure {code}" for code in ("expired", "busy", "timeout", "blocked", "budget_exhausted")}
+    assert not (faults | remedies | loop) - set(tally)
 
 
 def test_a_seed_gives_the_same_story_in_another_process(pytestconfig):

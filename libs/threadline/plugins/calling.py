@@ -49,6 +49,7 @@ async def within(seconds: float, work: Coroutine[Any, Any, Any]) -> tuple[Any, B
             return None, error
 
     task = asyncio.create_task(guarded())
+    task.add_done_callback(lambda _: work.close())  # If it was cancelled before it began, Python would warn of it.
     try:
         await asyncio.wait((task,), timeout=seconds)
     finally:
