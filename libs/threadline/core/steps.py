@@ -44,6 +44,8 @@ class ToolSpec(Record, frozen=True):
     on_unknown: Literal["ask", "report"] = "ask"
     reconciles: bool = False
     approval_timeout: float | None = None
+    keyed: bool = False
+    """It is idempotent, but perhaps only under one idempotency key. A new call, with a new key, may act again."""
 
 
 class CallModel(Kind, frozen=True, tag="model"):
@@ -76,6 +78,7 @@ class CallTool(Kind, frozen=True, tag="tool"):
     idempotent: bool = False
     on_unknown: Literal["ask", "report"] = "ask"
     reconciles: bool = False
+    keyed: bool = False
 
 
 class Reconcile(Kind, frozen=True, tag="reconcile"):
@@ -180,6 +183,8 @@ class Compute(Kind, frozen=True, tag="function"):
 
     name: str
     digest: str
+    keyed: bool = False
+    """It is given an idempotency key, so it may be safe to repeat only as this same step."""
 
 
 class Sleep(Kind, frozen=True, tag="sleep"):

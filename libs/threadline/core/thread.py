@@ -19,6 +19,7 @@ from threadline.core.steps import (
     CallAgent,
     CallModel,
     CallTool,
+    Compute,
     Decision,
     Ending,
     Exchange,
@@ -246,7 +247,7 @@ class Thread(Struct, omit_defaults=True):
         match event.effect:
             case CallModel():
                 run.turn, run.steps, run.open, progress.prompt = run.turn + 1, {}, {}, self.prompt
-            case CallTool(idempotent=False):
+            case CallTool(idempotent=False) | CallTool(keyed=True) | Compute(keyed=True):
                 step.has_acted = progress.has_acted = True
             case Ask(id=id):
                 self.asked[id] = (run.id, None)

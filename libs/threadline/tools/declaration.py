@@ -88,6 +88,7 @@ class Tool(Generic[P, R]):
             on_unknown=on_unknown,
             reconciles=reconcile is not None,
             approval_timeout=approval_timeout,
+            keyed=idempotent and bool(self.signature.contexts),
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:

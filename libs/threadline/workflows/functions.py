@@ -58,7 +58,8 @@ async def compute(
     checked(ProcessingError, check_name, "step's name", label)
     checked(ProcessingError, check_seconds, "A step's timeout", timeout)
     gives = Boundary(hints.get("return", Any) if output is None else output)
-    effect = Compute(label, fingerprint({str(index): _shown(each) for index, each in enumerate(arguments)}))
+    given = fingerprint({str(index): _shown(each) for index, each in enumerate(arguments)})
+    effect = Compute(label, given, keyed=bool(contexts_in(hints)))
 
     def begin(draft: Draft, id: str, _: object) -> None:
         draft.add(ev.StepStarted(replay.run.id, id, effect))

@@ -94,7 +94,7 @@ def pursue(draft: Draft, run: RunState, agent: Definition, step: str, name: str,
         case dict() as agreed if toolbox == HANDOFFS:
             delegation.hand_off(draft, run, step, spec.name, agreed)
         case dict() as agreed:
-            effect = CallTool(toolbox, spec.name, agreed, spec.idempotent, spec.on_unknown, spec.reconciles)
+            effect = CallTool(toolbox, spec.name, agreed, spec.idempotent, spec.on_unknown, spec.reconciles, spec.keyed)
             draft.add(ev.StepStarted(run.id, step, effect))
 
 
