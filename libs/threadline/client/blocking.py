@@ -75,6 +75,7 @@ class BlockingClient:
     tools = _blocking(Client.tools)
     models = _blocking(Client.models)
     stream = _iterating(Client.stream)
+    batch = _iterating(Client.batch)
     watch = _iterating(Client.watch)
     events = _iterating(Client.events)
 

@@ -1,10 +1,11 @@
 """The whole client: runs, the direct calls that are runs of one step, and the registries."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Unpack
 
+from threadline.client.batches import DEFAULT_CONCURRENCY, Inputs, in_order, with_ids
 from threadline.client.directory import (
     ListedAgent,
     ListedProvider,
@@ -28,6 +29,25 @@ from threadline.memory.memories import Memories, one_scope
 
 class Client(Runs):
     """A direct call goes through an agent, and reaches only what that agent may use."""
+
+    async def batch(
+        self, agent: str, inputs: Inputs, *, concurrency: int = DEFAULT_CONCURRENCY, **arguments: Unpack[Asking]
+    ) -> AsyncGenerator[Run, None]:
+        """A run for each input, given in order once it ends or needs a person. Inputs are read as there is room.
+
+        `id` names the batch. Under the same name, an input that was sent before gives the same run.
+        """
+        if arguments.get("thread") is not None:
+            raise InvalidError("Each run of a batch has a thread of its own. Leave out `thread`.")
+
+        async def run(item: tuple[str | None, Any]) -> Run:
+            asking = arguments.copy()
+            asking["id"] = item[0]
+            return await self._run(agent, item[1], asking, None)
+
+        async with aclosing(in_order(run, with_ids(agent, arguments.get("id"), inputs), concurrency)) as runs:
+            async for each in runs:
+                yield each
 
     async def call_tool(
         self,

@@ -13,7 +13,7 @@ from threadline_cli.exits import Exit
 
 def run(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to say to it. - reads standard input.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to say to it. - reads standard input.")] = "",
     thread: Annotated[
         str | None, typer.Option("--thread", metavar="THREAD", help="The thread to continue, or a new one's name.")
     ] = None,
@@ -28,6 +28,10 @@ def run(
             "--attach", metavar="FILE", exists=True, dir_okay=False, help="An image or a document. May be repeated."
         ),
     ] = None,
+    batch: Annotated[
+        Path | None, typer.Option("--batch", metavar="FILE", help="In place of TEXT: a run for each line of JSON.")
+    ] = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Runs of a batch at once.")] = 16,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
 ) -> None:
     """Send TEXT to an agent and print its answer.
@@ -39,6 +43,13 @@ def run(
     from threadline_cli.terminal.following import follow, on_a_terminal
     from threadline_cli.terminal.output import notice
 
+    if batch is not None:
+        from threadline_cli.batch import run_batch
+
+        code = run_batch(
+            agent, batch, text, concurrency, thread=thread, id=id, user=user, model=model, attachments=attach or ()
+        )
+        raise typer.Exit(code)
     if text == "-":
         text = _standard_input()
     if not text.strip():
