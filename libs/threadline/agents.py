@@ -155,6 +155,12 @@ class Agent(Runnable[I, O]):
         return (*self.agents, *self.handoffs)
 
     @property
+    def may_act(self) -> bool:
+        if self.servers or self.toolboxes or super().may_act:
+            return True
+        return any(each.spec.keyed or not each.spec.idempotent for each in self.own_tools.values())
+
+    @property
     def needs_model(self) -> bool:
         return True
 

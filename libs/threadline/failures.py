@@ -53,8 +53,8 @@ class AgentTimeoutError(AgentError):
 _CODES: dict[type[AgentError], str] = {
     InitializationError: "invalid_input invalid_state invalid_arguments provider_setup provider_auth",
     CapabilityError: "not_found unknown_tool",
-    ResourceError: "budget_exhausted price_unknown busy context_overflow lost provider_quota provider_unavailable "
-    "rate_limited too_deep too_large too_many_steps",
+    ResourceError: "budget_exhausted price_unknown busy circuit_open context_overflow lost provider_quota "
+    "provider_unavailable rate_limited too_deep too_large too_many_steps",
     AgentTimeoutError: "expired provider_timeout",
     ProcessingError: "",
 }
@@ -71,6 +71,11 @@ def error_of(failure: Failure) -> AgentError:
 
 def failure_of(error: BaseException) -> Failure:
     return bounded(_failure(error, 4 * MAX_CAUSES))
+
+
+def as_agent_error(error: Exception) -> AgentError:
+    """As a caller would see it, had it crossed the bus."""
+    return error if isinstance(error, AgentError) else error_of(failure_of(error))
 
 
 def _failure(error: BaseException, depth: int) -> Failure:

@@ -57,6 +57,8 @@ class _Comparison:
         """Each thing that may be given must be one that is taken."""
         if len(path) > MAX_DEPTH:
             return None
+        if isinstance(taken, Mapping) and "allOf" in taken:
+            return next(filter(None, (self.flaw(given, each, path) for each in taken["allOf"])), None)
         wanted = list(self._cases(taken, self._taken))
         for case in self._cases(given, self._given):
             flaws = [self._case_flaw(case, each, path) for each in wanted]

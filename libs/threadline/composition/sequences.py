@@ -1,18 +1,58 @@
 """One after another."""
 
+from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar, overload
 
-from threadline.composition.parts import Part, Partlike, as_part, check_fit, gives_of, label_of, takes_of
+from threadline.boundaries import Boundary
+from threadline.composition.parts import (
+    Composition,
+    Part,
+    Partlike,
+    as_argument,
+    as_part,
+    check_fit,
+    gives_of,
+    label_of,
+    pure_types,
+    takes_of,
+)
 from threadline.errors import SetupError
-from threadline.runnable import Flow
+from threadline.runnable import Flow, Runnable
 from threadline.workflows.context import WorkflowContext
 
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+E = TypeVar("E")
 
-class _Sequence(Flow[Any, Any]):
+_Untyped = str | Callable[..., Any]
+"""One overload for any stages would also take the agents whose types do not match."""
+
+
+class _Sequence(Composition):
     """Its parts join those of a sequence that it is put in, so brackets make no difference."""
 
 
+@overload
+def pipeline(a: Runnable[A, B], /) -> Flow[A, B]: ...
+@overload
+def pipeline(a: Runnable[A, B], b: Runnable[B, C], /) -> Flow[A, C]: ...
+@overload
+def pipeline(a: Runnable[A, B], b: Runnable[B, C], c: Runnable[C, D], /) -> Flow[A, D]: ...
+@overload
+def pipeline(a: Runnable[A, B], b: Runnable[B, C], c: Runnable[C, D], d: Runnable[D, E], /) -> Flow[A, E]: ...
+@overload
+def pipeline(a: _Untyped, /, *rest: Partlike) -> Flow[Any, Any]: ...
+@overload
+def pipeline(a: Partlike, b: _Untyped, /, *rest: Partlike) -> Flow[Any, Any]: ...
+@overload
+def pipeline(a: Partlike, b: Partlike, c: _Untyped, /, *rest: Partlike) -> Flow[Any, Any]: ...
+@overload
+def pipeline(a: Partlike, b: Partlike, c: Partlike, d: _Untyped, /) -> Flow[Any, Any]: ...
+@overload
+def pipeline(a: Partlike, b: Partlike, c: Partlike, d: Partlike, e: Partlike, /, *rest: Partlike) -> Flow[Any, Any]: ...
 def pipeline(*stages: Partlike) -> Flow[Any, Any]:
     """Each is given the output of the one before."""
     parts: list[Part] = []
@@ -28,4 +68,14 @@ def pipeline(*stages: Partlike) -> Flow[Any, Any]:
             value = await ctx.call(part, value)
         return value
 
-    return _Sequence("then", run, parts, input=takes_of(parts[0]).kind, output=gives_of(parts[-1]).kind)
+    return _Sequence("then", run, parts)
+
+
+def mapped(part: Runnable[Any, Any], change: Callable[[Any], Any]) -> Flow[Any, Any]:
+    takes, gives = pure_types("map", change)
+    check_fit(part.label, part.gives, "the function of map", wanted := Boundary(takes))
+
+    async def run(ctx: WorkflowContext, input: Any) -> Any:
+        return change(as_argument(wanted, await ctx.call(part, input)))
+
+    return Composition("map", run, [part], output=gives)

@@ -140,6 +140,10 @@ class Subjects:
     def limit_changed(self, provider: str) -> str:
         return f"{self.limit(provider)}.changed"
 
+    def breaker(self, tenant: str, name: str) -> str:
+        """Beside the providers' limits, under a token that no provider's name can have."""
+        return f"{self.namespace}.limit.%%breaker:{token(tenant)}%%{token(name)}"
+
     def ping(self, service: str) -> str:
         return f"{self.namespace}.ping.{service}"
 

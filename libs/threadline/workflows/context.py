@@ -74,13 +74,13 @@ class WorkflowContext:
         if not hasattr(agent, "takes"):
             raise ProcessingError(f"ctx.call takes an agent or its name, not {agent!r:.100}. A function is a ctx.step.")
         if agent.inline is None:
-            return await self._child(agent.label, input, agent.takes, agent.gives)
+            return await self._child(agent.label, input, agent.takes, agent.gives, agent.may_act)
         given = checked(InitializationError, agent.takes.keep, f"input of {agent.label}", input)
         return checked(ProcessingError, agent.gives.keep, f"output of {agent.label}", await agent.inline(self, given))
 
-    async def _child(self, name: str, input: Any, takes: Boundary, gives: Boundary) -> Any:
+    async def _child(self, name: str, input: Any, takes: Boundary, gives: Boundary, may_act: bool = True) -> Any:
         given = checked(InitializationError, takes.dump, f"input of {name}", input)
-        step = await self._replay.perform(requests.child(self._replay.run, name, given))
+        step = await self._replay.perform(requests.child(self._replay.run, name, given, may_act))
         return checked(ProcessingError, gives.load, f"output of {name}", value_of(step))
 
     @overload

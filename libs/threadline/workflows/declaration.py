@@ -28,6 +28,10 @@ class Workflow(Agent[I, O]):
     """Agents that its code calls. They are deployed with it, and a name is checked as the app loads."""
 
     @property
+    def may_act(self) -> bool:
+        return self.body is None or super().may_act
+
+    @property
     def needs_model(self) -> bool:
         return False
 

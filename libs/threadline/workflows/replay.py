@@ -34,6 +34,8 @@ class Request(NamedTuple):
     fits: Callable[[Effect], bool]
     spends: bool = False
     work: Callable[[ToolContext], Coroutine[Any, Any, Value | Failure]] | None = None
+    may_act_unseen: bool = False
+    """Whether, if it is dropped before it has reported, it must be taken to have acted."""
 
 
 class Replay:
@@ -75,7 +77,7 @@ class Replay:
             if id not in self._delivered:
                 self._dropped.add(id)
             step = self.run.steps.get(id)
-            if step is not None and (step.has_acted or (id in self._dropped and isinstance(step.effect, CallAgent))):
+            if step is not None and (step.has_acted or (id in self._dropped and request.may_act_unseen)):
                 strand.note_act()
         return self.run.steps[id]
 

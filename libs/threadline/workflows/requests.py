@@ -48,7 +48,7 @@ def fingerprint(value: Any) -> str:
     return digest(ordered(value))[:16]
 
 
-def child(run: RunState, agent: str, input: Any) -> Request:
+def child(run: RunState, agent: str, input: Any, may_act: bool = True) -> Request:
     def fits(effect: object) -> bool:
         if not isinstance(effect, CallAgent) or effect.agent != agent:
             return False
@@ -57,7 +57,7 @@ def child(run: RunState, agent: str, input: Any) -> Request:
     def begin(draft: Draft, id: str, share: Budget | None) -> None:
         delegation.start_child(draft, run, id, agent, input, share)
 
-    return Request(describe(CallAgent(agent, "", input)), begin, fits, True)
+    return Request(describe(CallAgent(agent, "", input)), begin, fits, True, may_act_unseen=may_act)
 
 
 def tool(replay: Replay, name: str, arguments: dict[str, Any]) -> Request:
