@@ -6,7 +6,7 @@ Data flows one way. Read the files in this order:
     spending          budgets
     commands, options what a thread can be asked
     events            what a thread records, and the commit that carries them
-    thread, run_state the fold of those events
+    thread            the fold of those events, into each `run_state`; `step_fold` has the part about steps
     draft             the next commit, which every decision adds to
     admission         command -> events
       asking            what a person is asked, and which answers fit

@@ -3,9 +3,8 @@
 from threadline.core import events as ev
 from threadline.core import state
 from threadline.core.draft import Draft
-from threadline.core.run_state import RUN_END, RunState, Step
+from threadline.core.run_state import CANCELLED, RUN_END, RunState, Step
 from threadline.core.steps import CallAgent, CallTool, Consult, Ending, needs_ticket
-from threadline.core.thread import CANCELLED
 from threadline.core.values import Failure, as_text
 
 _NOTES = {

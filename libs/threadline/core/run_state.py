@@ -5,16 +5,27 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from threadline.core.events import Conflict
-from threadline.core.messages import NO_USAGE, Prompt, ToolCall, Usage
+from threadline.core.messages import NO_USAGE, Prompt, Text, ToolCall, ToolResult, Usage
 from threadline.core.options import NO_OPTIONS, Options, Parent
 from threadline.core.spending import Share
-from threadline.core.steps import Ask, Effect, Exchange, Patch, Question, Reason, Result
-from threadline.core.values import Failure
+from threadline.core.steps import Ask, Effect, Exchange, Patch, Question, Reason, Result, ToolOutput
+from threadline.core.values import Failure, Record
 
 RUN_END = "run_end"
 """The step in which hooks see how a run is about to end."""
 
 STOP_ALARM, TIMEOUT_ALARM = "run/stop", "run/timeout"
+
+
+CANCELLED = "cancelled"
+
+
+class Measured(Record, frozen=True):
+    """The prompt and the messages from `since` up to `until` hold at most this many tokens, by a provider's count."""
+
+    since: int
+    until: int
+    tokens: int
 
 
 class Step(Struct, omit_defaults=True):
@@ -150,3 +161,15 @@ class RunState(Struct, omit_defaults=True):
 def is_workflow_step(id: str) -> bool:
     """Whether a workflow's code asked for this step, where the run is a workflow's. Others have a `/` or a name."""
     return id[0].isdigit() and "/" not in id
+
+
+def question_id(step: Step) -> str:
+    return f"{step.id}/question/{step.attempt}"
+
+
+def result_of(call: ToolCall, step: Step | None) -> ToolResult | None:
+    if step is None or step.is_open:
+        return None
+    if isinstance(step.result, ToolOutput):
+        return ToolResult(call.id, call.name, step.result.parts)
+    return ToolResult(call.id, call.name, (Text(step.error.message if step.error else ""),), is_error=True)

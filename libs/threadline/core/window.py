@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from threadline.core.messages import Media, Message, Part, Prompt, Reasoning, Text, ToolCall, ToolResult
-from threadline.core.run_state import RunState
+from threadline.core.run_state import RunState, result_of
 from threadline.core.steps import CallModel, Generate, Summarise
-from threadline.core.thread import Thread, result_of
+from threadline.core.thread import Thread
 from threadline.core.values import encode
 
 MEDIA_BYTES = 6000

@@ -34,6 +34,7 @@ def _code_version() -> bytes:
         "core/spending",
         "core/patches",
         "core/run_state",
+        "core/step_fold",
         "core/thread",
         "store/folds",
     )

@@ -11,7 +11,7 @@ from threadline.core.draft import Draft
 from threadline.core.loop import delegation, hooks
 from threadline.core.loop.definition import AGENTS, HANDOFFS, PEOPLE, Definition
 from threadline.core.messages import Text, ToolCall
-from threadline.core.run_state import RunState, Step
+from threadline.core.run_state import CANCELLED, RunState, Step, question_id
 from threadline.core.steps import (
     Ask,
     CallAgent,
@@ -26,7 +26,6 @@ from threadline.core.steps import (
     ToolOutput,
     ToolSpec,
 )
-from threadline.core.thread import CANCELLED, question_id
 from threadline.core.values import MAX_DEPTH, Failure, check_depth, digest
 from threadline.errors import InvalidError
 

@@ -10,10 +10,10 @@ from threadline.core.draft import Draft
 from threadline.core.loop import budgets, calling, compaction, hooks
 from threadline.core.loop.definition import Definition
 from threadline.core.messages import Message, Prompt, Reasoning, Text
-from threadline.core.run_state import RunState, Step
+from threadline.core.run_state import CANCELLED, RunState, Step
 from threadline.core.spending import Allowance, Budget
 from threadline.core.steps import OVER_BUDGET, CallModel, Consult, Fetch, ModelReply, Ruling, Summarise
-from threadline.core.thread import CANCELLED, OVERFLOW, Thread, spoken
+from threadline.core.thread import OVERFLOW, Thread, spoken
 from threadline.core.values import Failure, digest
 
 WITHHELD, OUTDATED = "withheld", "outdated"
