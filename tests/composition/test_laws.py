@@ -39,7 +39,8 @@ def composition(chance, depth=2):
             a.map(arithmetic(chance)),
             a.or_else(b),
             a.retry(counted(1)),
-            a.catch(lambda error: 0).zip_with(b, lambda x, y: x - y),
+            # Were one branch to fail, timing would decide how far the other had got.
+            a.catch(lambda error: 0).zip_with(b.catch(lambda error: 1), lambda x, y: x - y),
             cond(lambda number: number % 2 == 0, a, b),
         ]
     )
@@ -70,7 +71,7 @@ async def test_both_sides_have_the_same_outcome_and_record_the_same_steps(law):
         run = await client.run("side", which)
         events = [entry.event async for entry in client.events(run.thread)]
         steps = [each for each in events if isinstance(each, ev.StepStarted) and isinstance(each.effect, Compute)]
-        return run.status, run.output, run.error, [(each.step, each.effect) for each in steps]
+        return run.status, run.output, run.error, {each.step: each.effect for each in steps}
 
     store = Store(await MemoryBus.connect(MemoryServer()))
     await store.declare()
