@@ -186,10 +186,10 @@ class _Attempt:
         if self.straggler is not None:
             await asyncio.wait([self.straggler])
             if not self.straggler.cancelled():
-                await _deposit(self._store, self._call, _report(self._call, self.straggler.result())[0])
+                await _deposit(self._store, self._call, report_of(self._call, self.straggler.result())[0])
 
     async def deliver(self, outcome: Result | Failure) -> None:
-        report, self._report = _report(self._call, outcome)
+        report, self._report = report_of(self._call, outcome)
         await self.answer(self._owner)
         self._wait_for_owner()
         confirmed = await self._confirmed
@@ -198,7 +198,7 @@ class _Attempt:
             await _deposit(self._store, self._call, report)
 
 
-def _report(call: Call, outcome: Result | Failure) -> tuple[Report, bytes]:
+def report_of(call: Call, outcome: Result | Failure) -> tuple[Report, bytes]:
     """The report and its encoding. An outcome that cannot be sent becomes a failure that says so."""
     if isinstance(outcome, Failure):
         report = Report(call.run, call.step, call.attempt, error=outcome)
@@ -212,7 +212,7 @@ def _report(call: Call, outcome: Result | Failure) -> tuple[Report, bytes]:
         error = Failure(
             "too_large", f"It ran, but its result of {len(data)} bytes is over the {MAX_VALUE_BYTES} allowed."
         )
-    return _report(call, error)
+    return report_of(call, error)
 
 
 async def _deposit(store: Store, call: Call, report: Report) -> None:

@@ -19,6 +19,7 @@ from threadline_tools.functions import AnyTool, FunctionToolbox
 from threadline_tools.jobs import Jobs
 from threadline_tools.registrar import Registrar
 from threadline_tools.servers import progress
+from threadline_tools.servers.kept import KeptCalls
 from threadline_tools.servers.toolbox import HANDSHAKE_SECONDS, ServerToolbox
 from threadline_tools.skills import skill_tools
 from threadline_tools.toolbox import perform
@@ -42,6 +43,7 @@ async def serve(
     """
     executor = Executor(store, slots)
     jobs = Jobs(executor.linger)
+    kept = KeptCalls(store)
     pool = Threads(threads)
     registrar = Registrar(store.registry)
     app = App(*(agents.values() if isinstance(agents, Mapping) else agents), *toolboxes)
@@ -57,7 +59,7 @@ async def serve(
             if name in functions:
                 raise SetupError(f"A toolbox and an MCP server are both named {name!r}. Rename one.")
             servers[name] = ServerToolbox(
-                name, config, handshake, partial(registrar.note, name), partial(progress.publish, store)
+                name, config, handshake, partial(registrar.note, name), partial(progress.publish, store), kept
             )
     try:
         for name, tools in python_tools.items():
@@ -74,7 +76,7 @@ async def serve(
         yield [*functions, *servers]
     finally:
         try:
-            await executor.stop(drain)
+            await asyncio.gather(executor.stop(drain), kept.stop(drain))
         finally:
             jobs.close()
             pool.close()

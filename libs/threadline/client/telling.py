@@ -5,15 +5,24 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from threadline.core import events as ev
+from threadline.core.steps import ToolOutput
 
 
 def told(commit: ev.Commit, *, held: bool) -> Iterator[ev.Entry]:
     """Unless `held`, what no hook has had the chance to pass is left out of its event."""
     for entry in ev.entries(commit):
-        if not held and isinstance(entry.event, ev.StepHeld | ev.StepReportedLate):
-            yield structs.replace(entry, event=structs.replace(entry.event, result=None, error=None))
-        else:
-            yield entry
+        yield entry if held or (event := _passed(entry.event)) is entry.event else structs.replace(entry, event=event)
+
+
+def _passed(event: ev.Event) -> ev.Event:
+    match event:
+        case ev.StepHeld() | ev.StepReportedLate():
+            return structs.replace(event, result=None, error=None)
+        case ev.StepCompleted(result=ToolOutput()) if "/reconcile/" in event.step:
+            return structs.replace(event, result=ToolOutput(()))  # Its call's own end follows.
+        case ev.StepSuspended():
+            return structs.replace(event, question=structs.replace(event.question, resume=None))
+    return event
 
 
 class Story:

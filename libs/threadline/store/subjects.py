@@ -130,6 +130,9 @@ class Subjects:
     def tool_calls(self, toolbox: str) -> str:
         return f"{self.namespace}.call.tools.{token(toolbox)}"
 
+    def kept_call(self, name: str) -> str:
+        return f"{self.namespace}.call.kept.{token(name)}"
+
     def registry(self, kind: str, name: str | None) -> str:
         """With no `name`, a pattern for all of that kind."""
         return f"{self.namespace}.registry.{kind}.{'*' if name is None else token(name)}"

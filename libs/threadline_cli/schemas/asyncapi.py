@@ -19,6 +19,7 @@ _PARAMETERS: dict[str, dict[str, str]] = {
     "thread": {"description": "The thread's name."},
     "toolbox": {"description": "`agent/` and an agent's name for its Python tools, or else an MCP server's toolbox."},
     "attempt": {"description": "The step's idempotency key, a hyphen, and the attempt's number."},
+    "kept": {"description": "From the `resume` of the question."},
     "service": {"description": "agent, llm, tools, memory, projector or gateway."},
     "scope": {"description": "thread, user or agent."},
     "owner": {"description": "The thread, user or agent whose memories they are."},
@@ -40,7 +41,7 @@ def channels() -> dict[str, Channel]:
             subjects.inbox(thread, "{agent}", "command"),
             "receive",
             ("command", "reference"),
-            "Start a run, answer what it waits for, or cancel it. Publish through JetStream, which stores it.",
+            "Start, pause, resume or cancel a run, or answer it. Publish through JetStream, which stores it.",
         ),
         "notices": Channel(
             subjects.inbox(thread, "{agent}", "internal"),
@@ -66,6 +67,13 @@ def channels() -> dict[str, Channel]:
             ("call",),
             "For a toolbox's queue group.",
             ("working", "report"),
+        ),
+        "kept_calls": Channel(
+            subjects.kept_call("{kept}"),
+            "receive",
+            ("call", "signal", "empty"),
+            "Takes a person's answer to the tools replica that keeps an MCP server's call open for it.",
+            ("report", "empty"),
         ),
         "holder": Channel(
             subjects.holder("{attempt}", 1).removesuffix("-1"),

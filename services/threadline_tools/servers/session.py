@@ -9,26 +9,41 @@ If that fails it is retired: it takes no more requests, and ends when those in h
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import structlog
 from mcp import Client
-from mcp_types import ListRootsResult, ToolListChangedNotification
+from mcp_types import (
+    INVALID_REQUEST,
+    CallToolResult,
+    ElicitationCapability,
+    ElicitRequestParams,
+    ElicitResult,
+    ErrorData,
+    FormElicitationCapability,
+    ListRootsResult,
+    ToolListChangedNotification,
+)
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from threadline.calls import Call
 from threadline.config import ServerConfig
 from threadline.config.redaction import redact
-from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Fetch, Fetched
+from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Fetch, Fetched, Question
 from threadline.core.values import Failure
 from threadline.errors import SetupError
 from threadline.tools.declaration import DEFAULT_TIMEOUT
 from threadline_tools.outcomes import Outcome, Unsent, failure, timed_out
 from threadline_tools.servers import faults
+from threadline_tools.servers.answers import Answers, Bookmark
 from threadline_tools.servers.content import outcome_of
+from threadline_tools.servers.elicitation import Rounds, question_of, relay
 from threadline_tools.servers.fetching import fetch
 from threadline_tools.servers.launch import roots_of, secrets_of
 from threadline_tools.servers.offered import Offered, list_tools
+from threadline_tools.servers.open_calls import OpenCall, Switchboard, is_labelled
 from threadline_tools.servers.progress import Progress, Show
 from threadline_tools.servers.stderr import Stderr
 from threadline_tools.servers.transport import open_streams
@@ -66,6 +81,8 @@ class Session:
         self._is_retired = False
         self._is_legacy = False
         self._in_hand = 0
+        self._fetching = 0
+        self._board = Switchboard(self.timeout)
 
     @property
     def is_alive(self) -> bool:
@@ -120,26 +137,59 @@ class Session:
             log.warning("an MCP server stopped answering", server=self._name, reason=self._problem)
         self._is_retired = True
         self._doubted.set()
+        self._board.hang_up()
         self._end_if_spent()
         return False
 
-    async def call(self, request: CallTool, show: Show) -> Outcome | Unsent:
+    async def call(self, call: Call, request: CallTool, show: Show) -> Outcome | Unsent | Question | OpenCall:
+        """From its start. What it has asked before is answered as it was then."""
         if refusal := self.offered.refusal(request):
             return refusal
+        if not self._is_legacy:
+            outcome = await self._play(call, request, show, Answers(call.exchanges))
+            assert outcome is not None
+            return outcome
 
         async def send() -> Outcome:
             with Progress(show, self._secrets) as progress:
                 result = await self._client.call_tool(request.tool, request.arguments, progress_callback=progress)
             return outcome_of(result, self._secrets)
 
-        return await self._exchange(request, request.tool, send)
+        open_call = OpenCall(self._board, request.tool, Answers(call.exchanges))
+        await open_call.begin(partial(self._exchange, request, request.tool, send))
+        return open_call
+
+    async def resume(
+        self, call: Call, request: CallTool, show: Show, mark: Bookmark
+    ) -> Outcome | Unsent | Question | None:
+        """With the last answer. None if the server no longer knows the call."""
+        if self._is_legacy:
+            return None
+        return self.offered.refusal(request) or await self._play(
+            call, request, show, Answers(call.exchanges[-1:]), mark
+        )
 
     async def fetch(self, request: Fetch) -> Fetched | Failure | Unsent:
         what = f"the request for its {request.what} {request.name[:200]}".rstrip()
-        return await self._exchange(request, what, lambda: fetch(self._client, request))
+        self._fetching += 1
+        try:
+            return await self._exchange(request, what, lambda: fetch(self._client, request))
+        finally:
+            self._fetching -= 1
+
+    async def _play(
+        self, call: Call, request: CallTool, show: Show, answers: Answers, mark: Bookmark | None = None
+    ) -> Outcome | Unsent | Question | None:
+        async def send() -> Outcome | Question | None:
+            rounds = Rounds(self._client, request, self._secrets, partial(list_tools, self._client, self._config))
+            with Progress(show, self._secrets) as progress:
+                result = await rounds.play(call.attempt, answers, progress, mark)
+            return outcome_of(result, self._secrets) if isinstance(result, CallToolResult) else result
+
+        return await self._exchange(request, request.tool, send)
 
     async def _exchange(
-        self, request: CallTool | Fetch, what: str, send: Callable[[], Awaitable[T]]
+        self, request: CallTool | Fetch, what: str, send: Callable[[], Awaitable[T]], open_call: OpenCall | None = None
     ) -> T | Failure | Unsent:
         server = f"The MCP server {self._name!r}"
         if not self.is_alive:
@@ -147,7 +197,9 @@ class Session:
         self._in_hand += 1
         try:
             with Receipt() as receipt:
-                async with asyncio.timeout(self.timeout):
+                async with asyncio.timeout(self.timeout) as deadline:
+                    if open_call is not None:
+                        open_call.deadline = deadline
                     return await send()
         except TimeoutError:
             self._doubted.set()
@@ -174,6 +226,8 @@ class Session:
                     # Servers of the SSE transport predate `server/discover`, and some end the session over it.
                     mode="legacy" if self._config.transport == "sse" else "auto",
                     list_roots_callback=self._list_roots if self._roots else None,
+                    elicitation_callback=self._elicit,
+                    elicitation_capabilities=ElicitationCapability(form=FormElicitationCapability()),
                     message_handler=self._on_message,
                     cache=None,
                     # A result that breaks its own output schema is still the result of a call that ran.
@@ -191,6 +245,12 @@ class Session:
 
     async def _list_roots(self, context: object) -> ListRootsResult:
         return ListRootsResult(roots=self._roots)
+
+    async def _elicit(self, context: object, params: ElicitRequestParams) -> ElicitResult | ErrorData:
+        # While a prompt or resource is being read, the question may be about that.
+        if not self._is_legacy or (self._fetching and not is_labelled()):
+            return ErrorData(code=INVALID_REQUEST, message="Only a tool can ask a question, and not during a read.")
+        return await relay(self._board, question_of(params, self._secrets))
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, ToolListChangedNotification):

@@ -6,15 +6,19 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+import msgspec
 import structlog
 
 from threadline.calls import Call
 from threadline.config import Config
-from threadline.core.steps import CallTool, Fetch, Fetched, Reconcile
+from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Fetch, Fetched, Reconcile, Result
 from threadline.core.values import Failure
 from threadline.errors import SetupError
 from threadline.tasks import Tasks
 from threadline_tools.outcomes import Outcome, Unsent, cannot_tell, failure
+from threadline_tools.servers.answers import Bookmark
+from threadline_tools.servers.kept import KeptCalls
+from threadline_tools.servers.open_calls import OpenCall
 from threadline_tools.toolbox import Listing
 
 if TYPE_CHECKING:
@@ -42,13 +46,18 @@ class ServerToolbox:
         handshake: float,
         report: Callable[[Listing | Failure], None] = lambda state: None,
         show: Callable[[Call, str], Awaitable[None]] = lambda call, text: asyncio.sleep(0),
+        kept: KeptCalls | None = None,
     ) -> None:
-        """`report` is told each new list of tools, or the reason for having none. `show` is told a call's progress."""
+        """`report` is told each new list of tools, or the reason for having none. `show` is told a call's progress.
+
+        With no `kept`, it can only list the tools.
+        """
         self._name = name
         self._config = config
         self._handshake = handshake
         self._report = report
         self._show = show
+        self._kept = kept
         self._reported: Listing | Failure | None = None
         self._session: Session | None = None
         self._connecting: asyncio.Task[Session | Failure] | None = None
@@ -63,8 +72,27 @@ class ServerToolbox:
         session = await self._ready()
         return session if isinstance(session, Failure) else session.offered.listing
 
-    async def call(self, call: Call, request: CallTool) -> Outcome:
-        return await self._send(lambda session: session.call(request, partial(self._show, call)))
+    async def call(self, call: Call, request: CallTool) -> Result | Failure:
+        show, kept = partial(self._show, call), self._kept
+        assert kept is not None
+        if call.exchanges:
+            mark = msgspec.convert(call.exchanges[-1].question.resume, Bookmark)
+            if mark.kept is not None:
+                outcome = await kept.resume(mark.kept, call)
+            else:
+                outcome = await self._send(lambda session: session.resume(call, request, show, mark))
+            if outcome is not None:
+                return outcome
+            # A still later attempt at such a tool is one that a person has chosen to make.
+            if not request.idempotent and call.attempt == mark.attempt + 1:
+                lost = f"The MCP server {self._name!r} no longer had the call that asked the question."
+                return failure(UNKNOWN_OUTCOME, f"{lost} A retry starts it again, with the same answers.")
+
+        async def begin(session: "Session") -> Result | Failure | Unsent:
+            begun = await session.call(call, request, show)
+            return await kept.settle(call, begun) if isinstance(begun, OpenCall) else begun
+
+        return await self._send(begin)
 
     async def fetch(self, request: Fetch) -> Fetched | Failure:
         return await self._send(lambda session: session.fetch(request))

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import Context
 from pathlib import Path
 from typing import Self
 
@@ -37,6 +38,11 @@ class _Watched:
     def __init__(self, stream: ReadStream[SessionMessage | Exception], on_end: Callable[[], None]) -> None:
         self._stream = stream
         self._on_end = on_end
+
+    @property
+    def last_context(self) -> Context | None:
+        """The SDK handles a server's request in the context of the call on whose stream it came."""
+        return getattr(self._stream, "last_context", None)
 
     async def receive(self) -> SessionMessage | Exception:
         return await self._stream.receive()
