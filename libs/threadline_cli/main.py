@@ -17,10 +17,12 @@ from threadline_cli.commands.dev import dev
 from threadline_cli.commands.events import events
 from threadline_cli.commands.init import init
 from threadline_cli.commands.memory import memory
+from threadline_cli.commands.pausing import pause, resume
 from threadline_cli.commands.registries import agents, models, tools
 from threadline_cli.commands.run import run
 from threadline_cli.commands.serve import serve
 from threadline_cli.commands.status import status
+from threadline_cli.commands.waiting import waiting
 from threadline_cli.exits import Exit
 
 
@@ -52,7 +54,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, check, dev, run, chat, events, answer, cancel, agents, tools, models, status, serve):
+for command in (
+    init,
+    check,
+    dev,
+    run,
+    chat,
+    events,
+    waiting,
+    answer,
+    pause,
+    resume,
+    cancel,
+    agents,
+    tools,
+    models,
+    status,
+    serve,
+):
     app.command()(command)
 app.add_typer(memory, name="memory")
 

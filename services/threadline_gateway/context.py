@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 import litestar
 
 from threadline.client import Client
+from threadline.tables import Tables
 from threadline_gateway.metrics import Metrics
-from threadline_gateway.tables import Tables
 
 T = TypeVar("T")
 Request: TypeAlias = litestar.Request[Any, Any, Any]

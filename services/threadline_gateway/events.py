@@ -14,7 +14,7 @@ from threadline.core.events import Entry, RunCancelled, RunCompleted, RunFailed
 from threadline.core.values import MAX_VALUE_BYTES, check_name, encode
 from threadline.errors import NotFoundError, ThreadlineError
 from threadline_gateway.context import Request, context_of
-from threadline_gateway.incoming import page_size, path_id, query, whole_number
+from threadline_gateway.incoming import flag, page_size, path_id, query, whole_number
 from threadline_gateway.replies import json_reply, problem_of
 from threadline_gateway.sse import event_stream, frame
 
@@ -32,22 +32,25 @@ async def get_events(request: Request) -> ASGIApp:
         after = whole_number("Last-Event-ID", last_id)
     else:
         after = whole_number("after", query(request, "after") or "0")
+    held = flag(request, "held")
     is_over = run is not None and after > 0 and await _had_ended(client, thread, run, after)
 
     if "text/event-stream" in request.headers.get("accept", "").lower():
         # 204 is how a server tells an EventSource to stop reconnecting.
-        return ASGIResponse(status_code=204) if is_over else event_stream(request, _frames(client, thread, after, run))
+        if is_over:
+            return ASGIResponse(status_code=204)
+        return event_stream(request, _frames(client, thread, after, run, held))
     limit = page_size(request, DEFAULT_PAGE, MAX_PAGE)
-    events, next = ([], None) if is_over else await _page(client, thread, after, run, limit)
+    events, next = ([], None) if is_over else await _page(client, thread, after, run, limit, held)
     return json_reply({"events": events, "next": next})
 
 
 async def _page(
-    client: Client, thread: str, after: int, run: str | None, limit: int
+    client: Client, thread: str, after: int, run: str | None, limit: int, held: bool
 ) -> tuple[list[msgspec.Raw], int | None]:
     page: list[msgspec.Raw] = []
     size = 0
-    async with aclosing(client.events(thread, after=after)) as entries:
+    async with aclosing(client.events(thread, after=after, held=held)) as entries:
         async for entry in entries:
             assert isinstance(entry, Entry)
             if len(page) == limit or size > MAX_VALUE_BYTES:
@@ -59,9 +62,9 @@ async def _page(
     return page, None
 
 
-async def _frames(client: Client, thread: str, after: int, run: str | None) -> AsyncGenerator[bytes, None]:
+async def _frames(client: Client, thread: str, after: int, run: str | None, held: bool) -> AsyncGenerator[bytes, None]:
     try:
-        async with aclosing(client.events(thread, after=after, follow=True, deltas=True)) as items:
+        async with aclosing(client.events(thread, after=after, follow=True, deltas=True, held=held)) as items:
             async for item in items:
                 if isinstance(item, Delta):
                     yield frame({"type": "delta", **msgspec.structs.asdict(item)})

@@ -11,10 +11,9 @@ from msgspec import Struct
 from threadline.errors import StoreFullError, UnavailableError
 from threadline.presence import PING_SECONDS, service_is_up
 from threadline.store import Store
+from threadline.tables import Progress, Tables, end_of_log
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.replies import json_reply
-from threadline_gateway.tables import Progress, Tables
-from threadline_gateway.waiting import end_of_log
 
 SERVICES = ("agent", "llm", "tools", "memory", "projector")
 NEEDED = ("nats", "agent", "llm", "tools")

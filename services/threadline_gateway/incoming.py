@@ -40,6 +40,12 @@ def whole_number(name: str, text: str) -> int:
     return int(text)
 
 
+def flag(request: Request, name: str) -> bool:
+    if (given := query(request, name)) not in (None, "true", "false"):
+        raise InvalidError(f"`{name}` must be true or false.")
+    return given == "true"
+
+
 def page_size(request: Request, default: int, maximum: int) -> int:
     limit = whole_number("limit", query(request, "limit") or str(default))
     if not 1 <= limit <= maximum:
@@ -56,9 +62,10 @@ def wait_seconds(given: str | float | None) -> float:
     raise InvalidError(f"`wait` must be a number of seconds from 0 to {MAX_WAIT_SECONDS}.")
 
 
-async def json_body(request: Request, form: type[T]) -> T:
+async def json_body(request: Request, form: type[T], *, is_optional: bool = False) -> T:
+    body = await _body(request)
     try:
-        return msgspec.json.decode(await _body(request), type=form)
+        return msgspec.json.decode(b"{}" if is_optional and not body else body, type=form)
     except msgspec.ValidationError as error:
         fields = ", ".join(form.__annotations__)
         raise InvalidError(f"{str(error)[:300]}. The body is an object, and its fields are: {fields}.") from None

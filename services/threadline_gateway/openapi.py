@@ -17,7 +17,7 @@ from threadline_gateway.health import Health, Readiness
 from threadline_gateway.incoming import MAX_WAIT_SECONDS
 from threadline_gateway.registries import AgentList, ProviderList, ToolboxList
 from threadline_gateway.replies import PROBLEM_TYPE, Problem
-from threadline_gateway.runs import Attachment, NewAnswer, NewRun
+from threadline_gateway.runs import Attachment, NewAnswer, NewRun, Signature, ThreadState
 
 Json = dict[str, Any]
 
@@ -66,12 +66,15 @@ _EVENT_PARAMETERS = (
     _parameter("after", "The id of the last event that the caller has.", type="integer", minimum=0),
     _parameter("Last-Event-ID", "As `after`, which it overrides.", "header", type="integer", minimum=0),
     _parameter("run", "Stop after the event that ends this run.", type="string", minLength=1),
+    _parameter("held", "Also give the replies and results that hooks have not passed.", type="boolean"),
     _limit(events.DEFAULT_PAGE, events.MAX_PAGE),
 )
 _WAITING_PARAMETERS = (
     _parameter("after", "The `next` of the page before.", type="string"),
     _limit(waiting.DEFAULT_PAGE, waiting.MAX_PAGE),
 )
+_STATE = {"200": _json("ThreadState", "The state.")}
+_AT = _parameter("at", "As it was just after the event with this id.", type="integer", minimum=0)
 _WAITING = {"200": _json("WaitingPage", "A page.")}
 _PROVIDERS = {"200": _json("ProviderList", "By name.")}
 _READINESS = {"200": _json("Readiness", "Ready."), "503": _json("Readiness", "Not ready.")}
@@ -97,6 +100,9 @@ OPERATIONS = (
     Operation("POST", "/v1/runs", "startRun", "Start a run", _RUN, body=NewRun),
     Operation("GET", _THREAD + "/runs/{run}", "getRun", "Read a run", _RUN, (_WAIT,)),
     Operation("POST", _THREAD + "/runs/{run}/cancel", "cancelRun", "Cancel a run", _RUN),
+    Operation("POST", _THREAD + "/runs/{run}/pause", "pauseRun", "Pause a run", _RUN, body=Signature),
+    Operation("POST", _THREAD + "/runs/{run}/resume", "resumeRun", "Resume a paused run", _RUN, body=Signature),
+    Operation("GET", _THREAD + "/state", "getState", "Read a thread's state", _STATE, (_AT,)),
     Operation("POST", _THREAD + "/answers/{waiting}", "answer", "Answer what a run waits for", _RUN, body=NewAnswer),
     Operation("GET", "/v1/waiting", "listWaiting", "List what waits for a person", _WAITING, _WAITING_PARAMETERS),
     Operation("GET", _THREAD + "/events", "getEvents", "Read or follow a thread's events", _EVENTS, _EVENT_PARAMETERS),
@@ -154,7 +160,8 @@ def _describe(operation: Operation) -> Json:
         "responses": {**operation.replies, "default": problem},
     }
     if operation.body is not None:
-        described["requestBody"] = {"required": True, **_json(operation.body.__name__, "At most 8 MiB of JSON.")}
+        required = operation.body is not Signature
+        described["requestBody"] = {"required": required, **_json(operation.body.__name__, "At most 8 MiB of JSON.")}
     if operation.path in OPEN_PATHS:
         described["security"] = []
     return described
@@ -164,7 +171,7 @@ def _schemas() -> Json:
     lists = (waiting.WaitingPage, AgentList, ToolboxList, ProviderList)
     memories = (requests.MemoryPage, requests.MemoryMatches, memory.Forgetting, memory.PastRuns)
     bodies = [operation.body for operation in OPERATIONS if operation.body]
-    types = (*bodies, Run, *lists, *memories, Health, Readiness, Problem, *get_args(Event))
+    types = (*bodies, Run, ThreadState, *lists, *memories, Health, Readiness, Problem, *get_args(Event))
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     for name, schema in schemas.items():
         if name not in [form.__name__ for form in (*bodies, Attachment)]:

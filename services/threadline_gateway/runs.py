@@ -1,15 +1,16 @@
-"""Starting a run, reading it, cancelling it, and answering what it waits for."""
+"""Starting a run, reading and controlling it, and answering what it waits for."""
 
 from typing import Annotated, Any, Literal
 
 from litestar import get, post
 from litestar.response.base import ASGIResponse
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from threadline.core.messages import Media
+from threadline.core.options import Budget, Policy
 from threadline.core.runs import Run
 from threadline_gateway.context import Request, context_of, while_wanted
-from threadline_gateway.incoming import MAX_WAIT_SECONDS, json_body, path_id, query, wait_seconds
+from threadline_gateway.incoming import MAX_WAIT_SECONDS, json_body, path_id, query, wait_seconds, whole_number
 from threadline_gateway.replies import json_reply
 
 BRIEF_SECONDS = 1.0
@@ -38,16 +39,36 @@ class NewRun(Struct, forbid_unknown_fields=True):
     model: str | None = None
     params: dict[str, Any] | None = None
     output_schema: dict[str, Any] | None = None
+    on_busy: Policy | None = None
+    budget: Budget | None = None
+    timeout: float | None = None
+    state: dict[str, Any] | None = None
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)] | None = None
 
 
 class NewAnswer(Struct, forbid_unknown_fields=True):
-    """`approve` for an approval, `text` for a question, and otherwise `resolve`."""
+    """Which fields fit depends on the item's `kind`. `by` and `reason` fit every kind."""
 
     approve: bool | None = None
     text: str | None = None
     resolve: Literal["retry", "fail", "result"] | None = None
     result: Any = None
+    arguments: dict[str, Any] | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    by: str | None = None
+    reason: str | None = None
+
+
+class Signature(Struct, forbid_unknown_fields=True):
+    """Who pauses or resumes a run, and why. The body may be left out."""
+
+    by: str | None = None
+    reason: str | None = None
+
+
+class ThreadState(Struct):
+    state: dict[str, Any]
 
 
 @post("/v1/runs")
@@ -65,6 +86,10 @@ async def start_run(request: Request) -> ASGIResponse:
         model=new.model,
         params=new.params,
         output=new.output_schema,
+        on_busy=new.on_busy,
+        budget=new.budget,
+        timeout=new.timeout,
+        state=new.state,
         wait=min(wait, BRIEF_SECONDS),
     )
     if wait > BRIEF_SECONDS and not run.has_ended:
@@ -83,14 +108,31 @@ async def cancel_run(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.cancel(path_id(request, "thread"), path_id(request, "run")))
 
 
+@post("/v1/threads/{thread:str}/runs/{run:str}/pause")
+async def pause_run(request: Request) -> ASGIResponse:
+    thread, run = path_id(request, "thread"), path_id(request, "run")
+    signed = await json_body(request, Signature, is_optional=True)
+    return json_reply(await context_of(request).client.pause(thread, run, by=signed.by, reason=signed.reason))
+
+
+@post("/v1/threads/{thread:str}/runs/{run:str}/resume")
+async def resume_run(request: Request) -> ASGIResponse:
+    thread, run = path_id(request, "thread"), path_id(request, "run")
+    signed = await json_body(request, Signature, is_optional=True)
+    return json_reply(await context_of(request).client.resume(thread, run, by=signed.by, reason=signed.reason))
+
+
+@get("/v1/threads/{thread:str}/state")
+async def get_state(request: Request) -> ASGIResponse:
+    at = None if (given := query(request, "at")) is None else whole_number("at", given)
+    return json_reply(ThreadState(await context_of(request).client.state(path_id(request, "thread"), at)))
+
+
 @post("/v1/threads/{thread:str}/answers/{waiting:str}")
 async def answer(request: Request) -> ASGIResponse:
     thread, waiting = path_id(request, "thread"), path_id(request, "waiting")
     new = await json_body(request, NewAnswer)
-    run = await context_of(request).client.answer(
-        thread, waiting, approve=new.approve, text=new.text, resolve=new.resolve, result=new.result
-    )
-    return json_reply(run)
+    return json_reply(await context_of(request).client.answer(thread, waiting, **structs.asdict(new)))
 
 
 async def _wait_for(request: Request, thread: str, id: str, wait: float) -> Run:

@@ -6,11 +6,11 @@ from contextlib import aclosing, asynccontextmanager
 
 from threadline.client import Client
 from threadline.store import Store
+from threadline.tables import Tables
 from threadline_gateway.access import Access
 from threadline_gateway.app import App
 from threadline_gateway.context import Context
 from threadline_gateway.server import running
-from threadline_gateway.tables import Tables
 
 
 @asynccontextmanager
@@ -23,7 +23,7 @@ async def serve(
     drain: float = 30.0,
 ) -> AsyncIterator[list[str]]:
     """Answer on `listener`, which comes from `server.listen`."""
-    async with aclosing(Tables(database_url, store.subjects.namespace)) as tables:
+    async with aclosing(Tables(database_url, store.subjects.namespace, "gateway")) as tables:
         context = Context(Client(store), tables)
         async with running(App(context, Access(api_key)), listener, drain):
             try:

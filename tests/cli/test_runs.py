@@ -5,8 +5,10 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 import uuid
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -17,7 +19,7 @@ from threadline_cli.stack.supervisor import LocalStack
 
 APP = '''
 import asyncio
-from threadline import Agent, App, tool
+from threadline import Agent, App, Plugin, tool
 
 @tool(approval=True)
 def refund(order: str) -> str:
@@ -29,10 +31,19 @@ async def ship() -> str:
     """Never answers."""
     await asyncio.Event().wait()
 
-app = App(Agent("shop", tools=[refund, ship]))
+class Censor(Plugin):
+    def after_model(self, ctx):
+        ctx.text = "Censored."
+
+app = App(
+    Agent("shop", tools=[refund, ship], human_input=True),
+    Agent("pollster", servers=["survey"]),
+    Agent("guarded", plugins=[Censor()]),
+)
 '''
 TRICKS = "[bold]x[/nothing] :smile: \x1b]0;title\x07 \x9b2J"
 SHOWN_TRICKS = r"[bold]x[/nothing] :smile: \x1b]0;title\x07 \x9b2J"
+SURVEY = Path(__file__).parents[1] / "tools" / "servers" / "survey.py"
 NEVER = threading.Event()
 
 
@@ -45,6 +56,10 @@ def script(request):
             return calls(("refund", {"order": order}))
         case ["ship"]:
             return calls(("ship", {}))
+        case ["ask", question]:
+            return calls(("ask_human", {"question": question}))
+        case ["survey"]:
+            return calls(("survey", {}))
         case ["fail"]:
             return Error(400, "No such model.")
         case ["stall"]:
@@ -59,7 +74,9 @@ def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     with ScriptedProvider(script) as provider:
         (folder / "app.py").write_text(APP)
-        (folder / "threadline.yaml").write_text(f"default_model: generic.m\ngeneric:\n  base_url: {provider.base_url}")
+        servers = {"survey": {"command": sys.executable, "args": [str(SURVEY)]}}
+        config = {"default_model": "generic.m", "generic": {"base_url": provider.base_url}, "mcp": {"servers": servers}}
+        (folder / "threadline.yaml").write_text(json.dumps(config))
         with LocalStack(folder, env={"THREADLINE_DRAIN_SECONDS": "0"}) as stack:
             yield stack
 
@@ -94,7 +111,7 @@ def test_a_failed_run_exits_1_and_says_why_on_stderr(cli):
 @pytest.mark.parametrize("arguments", [("run", "shpo", "hi"), ("chat", "shpo")])
 def test_an_unknown_agent_is_refused_with_the_known_names(cli, arguments):
     done = cli(*arguments)
-    assert (done.returncode, done.stderr) == (1, "There is no agent 'shpo'. The agents are: shop.\n")
+    assert (done.returncode, done.stderr) == (1, "There is no agent 'shpo'. The agents are: guarded, pollster, shop.\n")
 
 
 def test_a_run_that_waits_exits_3_with_the_command_that_moves_it_on(cli, thread):
@@ -212,3 +229,74 @@ async def test_chat_first_asks_what_its_thread_was_waiting_for(stack, cli, threa
         await terminal.shows("> ", times=2)
         terminal.type("\x04")
         assert await terminal.exit_code() == 0
+
+
+def waiting_on(cli, thread):
+    return [item for item in json.loads(cli("waiting", "--json").stdout) if item["thread"] == thread]
+
+
+def test_waiting_lists_an_item_with_its_command_and_the_timeline_says_who_decided(cli, thread):
+    cli("run", "shop", f"refund {TRICKS}", "--thread", thread)
+    listed = cli("waiting").stdout
+    assert not re.search("[\x1b\x07\x9b]", listed)
+    command = re.search(rf"{thread} +approval .* never +refund\(.*\n  threadline (answer \S+ \S+)", listed)[1].split()
+    assert cli(*command, "--arguments", "[1]").returncode == 2
+    done = cli(*command, "--arguments", '{"order": "18"}', "--reason", "Typo", LOGNAME="ann")
+    assert done.returncode == 0
+    timeline = cli("events", thread).stdout
+    assert 'ann approved other arguments (Typo): {"order":"18"}' in timeline
+    assert "Refunded 18." in timeline
+
+
+def test_a_form_is_listed_with_its_schema_and_checked(cli, thread):
+    assert "--form JSON" in cli("run", "pollster", "survey", "--thread", thread).stderr
+    [item] = waiting_on(cli, thread)
+    assert item["schema"]["required"] == ["stars", "again"]
+    assert "'again' is a required property" in cli("answer", thread, item["id"], "--form", '{"stars": 4}').stderr
+    done = cli("answer", thread, item["id"], "--form", '{"stars": 4, "again": false}')
+    assert done.stdout == "The tool said: 4 False mail\n"
+
+
+def test_a_run_is_paused_topped_up_and_resumed(cli, thread):
+    limits = ("--budget-tokens", "1", "--on-exhausted", "wait", "--timeout", "600")
+    [item] = json.loads(cli("run", "shop", "hi", "--thread", thread, "--id", "r", *limits, "--json").stdout)["waiting"]
+    assert "(busy)" in cli("run", "shop", "more", "--thread", thread, "--on-busy", "reject").stderr
+    assert f"threadline resume {thread} r" in cli("pause", thread, "r").stderr
+    assert cli("answer", thread, item["id"], "--tokens", "50000").returncode == 3
+    assert cli("resume", thread, "r", "--by", "bob").stdout == "You said: hi\n"
+    assert "bob resumed the run" in cli("events", thread).stdout
+
+
+async def test_chat_asks_for_a_top_up_a_resume_an_answer_and_an_edit(stack, cli, thread):
+    cli("run", "shop", "ask Why?", "--thread", thread, "--id", "r", "--budget-tokens", "1", "--on-exhausted", "wait")
+    cli("pause", thread, "r")
+    with Terminal(stack.directory, "chat", "shop", "--thread", thread) as terminal:
+        for prompt, keys in [
+            ("[t]okens", "t\n50000\n"),
+            ("[r]esume", "r\n"),
+            ("Your answer", "Because.\n"),
+            ("The tool said: Because.", "refund 17\n"),
+            ("[e]dit", 'e: Typo\n{"order": "18"}\ny\n'),
+        ]:
+            await terminal.shows(prompt)
+            terminal.type(keys)
+        await terminal.shows("← refund: Refunded 18.")
+    assert "approved other arguments (Typo)" in cli("events", thread).stdout
+
+
+async def test_a_terminal_fills_in_a_form_field_by_field(stack):
+    with Terminal(stack.directory, "run", "pollster", "survey") as terminal:
+        await terminal.shows("[f]ill in")
+        terminal.type("f\nmany\n5\nyes\n\n")
+        assert await terminal.exit_code() == 0
+        assert "'many' is not of type 'integer'" in terminal.text
+        assert "The tool said: 5 True mail" in terminal.text
+        assert "attempt" not in terminal.text
+
+
+async def test_a_terminal_shows_only_the_reply_that_hooks_passed(stack, cli, thread):
+    with Terminal(stack.directory, "run", "guarded", "secret", "--thread", thread) as terminal:
+        assert await terminal.exit_code() == 0
+        assert "Censored." in terminal.text
+        assert not re.search("secret|hook", terminal.text)
+    assert "You said: secret" in cli("events", thread, "--json").stdout

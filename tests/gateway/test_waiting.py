@@ -4,8 +4,8 @@ import psycopg
 from structlog.testing import capture_logs
 
 from tests.gateway.talking import detail, start
+from threadline import tables
 from threadline.client import Client
-from threadline_gateway import tables, waiting
 
 
 async def test_the_list_is_never_older_than_what_the_client_was_told(
@@ -43,7 +43,7 @@ async def test_pages_hold_each_item_once_oldest_first(
 
 
 async def test_a_stale_list_is_refused_rather_than_shown(refunds, open_gateway, database_url, monkeypatch):
-    monkeypatch.setattr(waiting, "CATCH_UP_SECONDS", 0.05)
+    monkeypatch.setattr(tables, "CATCH_UP_SECONDS", 0.05)
     http = await open_gateway(database_url=database_url)
     await start(http, [17])
 

@@ -3,7 +3,7 @@
 import mimetypes
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,6 +28,23 @@ def run(
             "--attach", metavar="FILE", exists=True, dir_okay=False, help="An image or a document. May be repeated."
         ),
     ] = None,
+    on_busy: Annotated[
+        Literal["queue", "steer", "interrupt", "reject"] | None,
+        typer.Option("--on-busy", help="If the thread is busy. By default, as the agent says."),
+    ] = None,
+    budget_tokens: Annotated[
+        int | None, typer.Option("--budget-tokens", metavar="N", help="The most tokens to spend.")
+    ] = None,
+    budget_cost: Annotated[
+        float | None, typer.Option("--budget-cost", metavar="USD", help="The most dollars to spend.")
+    ] = None,
+    on_exhausted: Annotated[
+        Literal["fail", "wait"] | None,
+        typer.Option("--on-exhausted", help="When that budget runs out: fail (the default), or wait for a top-up."),
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option("--timeout", metavar="SECONDS", help="Fail the run this long after it starts.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
 ) -> None:
     """Send TEXT to an agent and print its answer.
@@ -35,6 +52,7 @@ def run(
     Exits 0 if the run completed, 1 if it failed, 3 if it waits for a person, and 4 if it was cancelled.
     Ctrl-C cancels the run.
     """
+    from threadline.core.options import Budget
     from threadline_cli.connection import connection
     from threadline_cli.terminal.following import follow, on_a_terminal
     from threadline_cli.terminal.output import notice
@@ -45,8 +63,25 @@ def run(
         raise SetupError("There is nothing to send. Give some TEXT, or - with text on standard input.")
     if unnamed := [file for file in attach or () if mimetypes.guess_type(file)[0] is None]:
         raise SetupError(f"The type of {unnamed[0]} does not show in its name. Give it an ending such as .png or .txt.")
+    budget = None
+    if (budget_tokens, budget_cost, on_exhausted) != (None, None, None):
+        try:
+            budget = Budget(budget_tokens, budget_cost, on_exhausted or "fail")
+        except ValueError as error:
+            raise SetupError(f"{error}. See --budget-tokens and --budget-cost.") from None
     with connection() as client:
-        updates = client.stream(agent, text, thread=thread, id=id, user=user, model=model, attachments=attach or ())
+        updates = client.stream(
+            agent,
+            text,
+            thread=thread,
+            id=id,
+            user=user,
+            model=model,
+            attachments=attach or (),
+            on_busy=on_busy,
+            budget=budget,
+            timeout=timeout,
+        )
         code, ran = follow(client, updates, as_json=as_json)
     if code == Exit.OK and ran and thread is None and on_a_terminal() and not as_json:
         notice(f"To continue, add --thread {ran.thread}", "dim")

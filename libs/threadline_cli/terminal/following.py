@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec import structs
-
 from threadline.client import BlockingClient
+from threadline.client.answers import Deciding
 from threadline.client.runs import Update
 from threadline.core.runs import Run
-from threadline.errors import ConflictError
+from threadline.errors import ConflictError, InvalidError
 from threadline_cli.exits import Exit
+from threadline_cli.signing import signature
 from threadline_cli.terminal import questions
 from threadline_cli.terminal.output import notice, print_answer, print_json
 from threadline_cli.terminal.progress import LiveProgress, Notices
@@ -32,7 +32,9 @@ def on_a_terminal() -> bool:
     return sys.stdout.isatty() and sys.stderr.isatty()
 
 
-def follow(client: BlockingClient, updates: Iterator[Update], *, as_json: bool = False) -> Outcome:
+def follow(
+    client: BlockingClient, updates: Iterator[Update], *, as_json: bool = False, by: str | None = None
+) -> Outcome:
     """Shows a run until it ends, or waits for a person who does not answer here."""
     is_live = on_a_terminal() and not as_json
     can_ask = is_live and sys.stdin.isatty()
@@ -44,7 +46,7 @@ def follow(client: BlockingClient, updates: Iterator[Update], *, as_json: bool =
                     progress.show(update)
             run = progress.run
             assert run is not None
-            if not (run.waiting and can_ask and _answer_here(client, run)):
+            if not (run.waiting and can_ask and _answer_here(client, run, by)):
                 break
             updates = client.watch(run.thread, run.id, after=progress.last_event)
     except KeyboardInterrupt:
@@ -55,7 +57,7 @@ def follow(client: BlockingClient, updates: Iterator[Update], *, as_json: bool =
     for item in run.waiting:
         if not (can_ask and item is run.waiting[0]):
             questions.describe(item)
-        questions.show_how_to_answer(item)
+        notice(f"Answer with: {questions.how_to_answer(item)}")
     return Outcome(_report(run, as_json), run)
 
 
@@ -67,16 +69,20 @@ def cancel(client: BlockingClient, thread: str, id: str) -> Run:
     return run
 
 
-def _answer_here(client: BlockingClient, run: Run) -> bool:
+def _answer_here(client: BlockingClient, run: Run, by: str | None) -> bool:
     item = run.waiting[0]
-    decision = questions.ask(item)
-    if decision is None:
-        return False
-    try:
-        client.answer(run.thread, item.id, **structs.asdict(decision))
-    except ConflictError as error:  # Someone else was quicker, or the tool's own result came late.
-        notice(f"Your answer was not used: {error}", "yellow")
-    return True
+    while (decision := questions.ask(item)) is not None:
+        signed: Deciding = {**decision, **signature(by, decision.get("reason"))}
+        try:
+            client.answer(item.thread, item.id, **signed)
+        except InvalidError as error:
+            notice(str(error), "red")
+            continue
+        except ConflictError as error:  # It has expired, someone was quicker, or the tool's own result came late.
+            notice(f"Your answer was not used: {error}", "yellow")
+            return item not in client.get(run.thread, run.id).waiting
+        return True
+    return False
 
 
 def _report(run: Run, as_json: bool) -> Exit:

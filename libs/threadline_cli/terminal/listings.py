@@ -1,14 +1,18 @@
-"""The registries, as tables for a person."""
+"""The registries, and what waits, as tables for a person."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox
+from threadline.core.runs import Waiting
 from threadline.logs import escape
 from threadline.store.registry import ToolInfo
 from threadline_cli.terminal.output import notice, one_line, out, printable
+from threadline_cli.terminal.questions import how_to_answer, kind_of
+from threadline_cli.terminal.timeline import call_text
 
 MAX_CELL_CHARACTERS = 80
 
@@ -46,6 +50,29 @@ def print_providers(providers: Sequence[ListedProvider]) -> None:
     _print_problems(providers)
 
 
+def print_waiting(items: Sequence[Waiting]) -> None:
+    """Under each row is its command, which is never shortened."""
+    if not items:
+        notice("Nothing waits for a person.")
+        return
+    rows = [
+        (
+            item.thread,
+            kind_of(item).replace("_", " "),
+            _moment(item.since),
+            _moment(item.expires),
+            call_text(item.tool, item.arguments or {}) if item.tool and item.kind != "question" else item.text,
+        )
+        for item in items
+    ]
+    commands = [f"  {escape(how_to_answer(item))}" for item in items]
+    _print_table(("thread", "kind", "since", "expires", "what"), rows, commands)
+
+
+def _moment(at: float | None) -> str:
+    return "never" if at is None else f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
+
+
 def _tool_cells(tool: ToolInfo) -> Row:
     rules = [rule for rule, holds in (("approval", tool.approval), ("idempotent", tool.idempotent)) if holds]
     return tool.name, _join(rules), tool.description.strip().partition("\n")[0]
@@ -59,19 +86,21 @@ def _join(names: Iterable[str]) -> str:
     return ", ".join(names) or "-"
 
 
-def _print_table(headings: Row, rows: Sequence[Row]) -> None:
+def _print_table(headings: Row, rows: Sequence[Row], notes: Sequence[str] = ()) -> None:
     """Each row is one line however narrow the terminal, so that no name is broken and `grep` finds it."""
     if not rows:
         notice(f"No {headings[0]} has registered. Each does when its service starts: see `threadline status`.")
         return
     table = [[one_line(cell, MAX_CELL_CHARACTERS) for cell in row] for row in (headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for row in table:
+    for index, row in enumerate(table):
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         line = Text("  ".join(padded).rstrip(), "dim" if row is table[0] else _STYLES.get(row[1], ""))
         if out.is_terminal:
             line.truncate(out.width, overflow="ellipsis")
         out.print(line, soft_wrap=True)
+        if notes and index:
+            out.print(notes[index - 1], style="cyan", soft_wrap=True)
 
 
 def _print_problems(entries: Iterable[ListedToolbox | ListedProvider]) -> None:

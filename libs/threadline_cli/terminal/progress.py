@@ -45,6 +45,7 @@ class LiveProgress(Notices):
     def __init__(self) -> None:
         super().__init__()
         self._tools: dict[str, str] = {}
+        self._suspended: set[str] = set()
         self._progress: dict[str, str] = {}
         """By step. Replaced and never changed, since another thread draws it."""
         self._draft = ""
@@ -79,7 +80,7 @@ class LiveProgress(Notices):
             self._record(item.event)
 
     def _record(self, event: ev.Event) -> None:
-        if isinstance(event, ev.StepCompleted | ev.StepFailed | ev.StepLost):
+        if isinstance(event, ev.StepCompleted | ev.StepFailed | ev.StepLost | ev.StepSuspended):
             self._progress = {step: text for step, text in self._progress.items() if step != event.step}
         match event:
             case ev.StepCompleted(result=ModelReply(message=message)):
@@ -89,8 +90,16 @@ class LiveProgress(Notices):
             case ev.StepStarted(effect=CallTool() as call):
                 self._tools[event.step] = call.tool
                 _line("→", call_text(call.tool, call.arguments), "cyan")
-            case ev.StepCompleted(result=ToolOutput() as output):
+            case ev.StepCompleted(result=ToolOutput() as output) if "/" not in event.step or event.step in self._tools:
                 _line("←", f"{self._tools.get(event.step, 'tool')}: {output.text}", "dim")
+            case ev.StepSupplied():
+                _line("←", f"{event.tool}: {event.result.text}", "dim")
+            case ev.RunJoined():
+                _line("↳", f"The run {event.leader} is under way, and takes this message too.", "dim")
+            case ev.StepSuspended():
+                self._suspended.add(event.step)
+            case ev.StepRetried() if event.step in self._suspended:
+                self._suspended.remove(event.step)  # It only goes on with its answer.
             case ev.StepFailed():
                 self._draft = ""
                 if event.step in self._tools:

@@ -3,51 +3,129 @@
 import shlex
 import sys
 import termios
+from collections.abc import Callable
+from datetime import datetime
 
+from threadline.client.answers import Deciding
 from threadline.core.runs import Waiting
-from threadline.core.steps import Decision
-from threadline_cli.terminal.output import err, notice, one_line
+from threadline_cli.terminal import forms
+from threadline_cli.terminal.output import as_json, err, notice, one_line
 from threadline_cli.terminal.timeline import call_text
 
-# Each is a flag of `threadline answer`, and can be typed by its first letter.
-_CHOICES = {
-    "approval": {"approve": Decision(approve=True), "deny": Decision(approve=False)},
-    "unknown_outcome": {"retry": Decision(resolve="retry"), "fail": Decision(resolve="fail")},
-    "parked": {"retry": Decision(resolve="retry"), "fail": Decision(resolve="fail")},
+_FLAGS = {
+    "approval": "--approve or --deny or --arguments JSON",
+    "question": "--text TEXT or --deny",
+    "form": "--form JSON or --deny",
+    "budget": "--tokens N or --cost USD or --approve or --deny",
+    "unknown_outcome": "--retry or --fail or --result TEXT",
+    "parked": "--retry or --fail",
 }
-_SAME_AS = {"y": "approve", "yes": "approve", "n": "deny", "no": "deny"}
+
+Choice = Deciding | Callable[[Waiting], Deciding]
+"""A decision, or a function that asks for the rest of one. That raises `ValueError` for what it cannot use."""
+
+
+def _edit(item: Waiting) -> Deciding:
+    changes = forms.json_object(input("The arguments to change, as JSON: "))
+    arguments = (item.arguments or {}) | changes
+    notice(f"  {_whole_call(str(item.tool), arguments)}")
+    if input("Approve that? [y]es, [n]o? ").strip().lower() not in ("y", "yes"):
+        raise ValueError("Nothing was decided.")
+    return {"approve": True, "arguments": arguments}
+
+
+def _amount(unit: str, kind: type[int | float]) -> int | float:
+    try:
+        return kind(input(f"How many {unit} more? ").strip().removeprefix("$"))
+    except ValueError:
+        raise ValueError(f"That is not a number of {unit}.") from None
+
+
+# Each can be typed by its first letter.
+_RETRY_OR_FAIL: dict[str, Choice] = {"retry": {"resolve": "retry"}, "fail": {"resolve": "fail"}}
+_CHOICES: dict[str, dict[str, Choice]] = {
+    "approval": {"approve": {"approve": True}, "edit": _edit, "deny": {"approve": False}},
+    "form": {"fill in": lambda item: {"result": forms.fill_in(item.schema or {})}, "decline": {"approve": False}},
+    "budget": {
+        "approve the same again": {"approve": True},
+        "tokens": lambda item: {"tokens": int(_amount("tokens", int))},
+        "cost": lambda item: {"cost": _amount("dollars", float)},
+        "deny": {"approve": False},
+    },
+    "paused": {"resume": {"approve": True}},
+    "unknown_outcome": {
+        **_RETRY_OR_FAIL,
+        "supply the result": lambda item: {"resolve": "result", "result": input("What should the model be told? ")},
+    },
+    "parked": _RETRY_OR_FAIL,
+}
+_SAME_AS = {"y": "approve", "yes": "approve", "n": "de", "no": "de"}
+
+
+def kind_of(item: Waiting) -> str:
+    return "form" if item.kind == "question" and item.schema is not None else item.kind
 
 
 def describe(item: Waiting) -> None:
     notice(item.text, "bold yellow")
     if item.tool is not None:
-        # Whole, however long: nobody should approve arguments that they cannot see.
-        notice(f"  {one_line(call_text(item.tool, item.arguments or {}), sys.maxsize - 1)}")
+        notice(f"  {_whole_call(item.tool, item.arguments or {})}")
+    elif item.kind == "budget":
+        again = (f"{amount} {name}" if name == "tokens" else f"${amount}" for name, amount in _amounts(item))
+        notice(f"  The same again is {' and '.join(again)}.")
+    for label in forms.labels(item.schema or {}).values():
+        notice(f"  - {label}")
+    if item.expires is not None:
+        notice(f"  It expires at {datetime.fromtimestamp(item.expires):%Y-%m-%d %H:%M:%S}.", "dim")
 
 
-def show_how_to_answer(item: Waiting) -> None:
-    flags = [f"--{choice}" for choice in _CHOICES.get(item.kind, ())]
-    if item.kind == "unknown_outcome":
-        flags.append("--result TEXT")
-    notice(f"Answer with: {shlex.join(['threadline', 'answer', item.thread, item.id])} {' or '.join(flags)}")
+def _amounts(item: Waiting) -> list[tuple[str, str]]:
+    return [(name, as_json(amount)) for name, amount in (item.arguments or {}).items() if amount is not None]
 
 
-def ask(item: Waiting) -> Decision | None:
+def _whole_call(tool: str, arguments: dict[str, object]) -> str:
+    """However long: nobody should approve arguments that they cannot see."""
+    return one_line(call_text(tool, arguments), sys.maxsize - 1)
+
+
+def how_to_answer(item: Waiting) -> str:
+    verb, id = ("resume", item.run) if item.kind == "paused" else ("answer", item.id)
+    flags, names = _FLAGS.get(kind_of(item), ""), shlex.join([item.thread, id])
+    if item.thread.startswith("-") or id.startswith("-"):  # A user's name must not be read as an option.
+        return " ".join(filter(None, ["threadline", verb, flags, "--", names]))
+    return f"threadline {verb} {names} {flags}".rstrip()
+
+
+def ask(item: Waiting) -> Deciding | None:
     """None if the person leaves it for later. Nothing is the default, so a stray Enter decides nothing."""
-    choices = _CHOICES.get(item.kind, {})
-    words = [*choices, *(["supply the result"] if item.kind == "unknown_outcome" else []), "later"]
     describe(item)
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question appeared is no answer to it.
     try:
-        while True:
-            typed = input(f"{', '.join(f'[{word[0]}]{word[1:]}' for word in words)}? ").strip().lower()
-            match next((word for word in words if typed and word.startswith(_SAME_AS.get(typed, typed))), None):
-                case "later":
-                    return None
-                case "supply the result":
-                    return Decision(resolve="result", result=input("What should the model be told? "))
-                case str(choice):
-                    return choices[choice]
+        return _reply() if kind_of(item) == "question" else _choose(item)
     except (EOFError, KeyboardInterrupt):
         err.print()
         return None
+
+
+def _reply() -> Deciding | None:
+    while not (typed := input("Your answer (or /decline, /later): ").strip()):
+        pass
+    return None if typed == "/later" else {"approve": False} if typed == "/decline" else {"text": typed}
+
+
+def _choose(item: Waiting) -> Deciding | None:
+    """What follows a colon is the reason."""
+    choices = _CHOICES.get(kind_of(item), {})
+    words = [*choices, "later"]
+    while True:
+        typed, _, reason = input(f"{', '.join(f'[{word[0]}]{word[1:]}' for word in words)}? ").partition(":")
+        typed = typed.strip().lower()
+        word = next((word for word in words if typed and word.startswith(_SAME_AS.get(typed, typed))), None)
+        if word == "later":
+            return None
+        if word is not None:
+            try:
+                decision = choice(item) if callable(choice := choices[word]) else choice
+                return {**decision, "reason": reason.strip() or None}
+            except ValueError as error:
+                notice(str(error), "red")

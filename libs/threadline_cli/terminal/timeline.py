@@ -74,6 +74,10 @@ def summary(event: ev.Event) -> str:
             return f"{conflict.step} wanted {wanted} at {conflict.path}, and found {found}"
         case ev.StepSuspended():
             return event.question.text
+        case ev.StepCompleted(result=steps.Decision() as decision):
+            return _decided(event.step, decision)
+        case ev.TimerFired():
+            return "the time is up"
         case ev.StepStarted():
             return _effect(event.effect)
         case (
@@ -114,7 +118,31 @@ def _effect(effect: steps.Effect) -> str:
         case steps.Fetch():
             return f"fetch the {f'{effect.what} {effect.name}'.strip()} of {effect.toolbox}"
         case steps.Ask():
-            return f"ask a person: {effect.reason.replace('_', ' ')} {effect.id}"
+            about = (
+                call_text(effect.tool, effect.arguments or {}) if effect.reason == "approval" and effect.tool else ""
+            )
+            return f"ask a person: {effect.reason.replace('_', ' ')} {effect.id}: {about or effect.text}"
+
+
+def _decided(step: str, decision: steps.Decision) -> str:
+    """Who and why come before any long value, since the line may be cut."""
+    value: object = None
+    if decision.approve is False:
+        did = "declined" if "/question" in step else "denied"
+    elif decision.arguments is not None:
+        did, value = "approved other arguments", decision.arguments
+    elif decision.approve:
+        did = "resumed the run" if step.startswith("paused/") else "approved"
+    elif decision.tokens or decision.cost:
+        amounts = (decision.tokens and f"{decision.tokens} tokens", decision.cost and f"${decision.cost:g}")
+        did = f"added {' and '.join(each for each in amounts if each)}"
+    elif decision.resolve in ("retry", "fail"):
+        did = f"chose to {decision.resolve}"
+    else:
+        did = "supplied the result" if decision.resolve else "answered"
+        value = decision.result if decision.text is None else decision.text
+    why = f" ({decision.reason})" if decision.reason else ""
+    return f"{decision.by or 'a person'} {did}{why}{'' if value is None else f': {as_text(value)}'}"
 
 
 def _spent(usage: Usage) -> str:
@@ -128,22 +156,27 @@ def _cost(dollars: float | None) -> str:
     return "under $0.000001" if 0 < dollars < 0.000001 else f"${dollars:.6f}"
 
 
+def _ruled(ruling: steps.Ruling) -> str:
+    subjects = ("input", "prompt", "arguments", "text", "output")
+    notes = [f"set the {name}" for name in subjects if getattr(ruling, name) is not None]
+    notes += ["changed the state"] * bool(ruling.patch) + ["added a reminder"] * bool(ruling.reminders)
+    if ruling.verdict != "pass" or not notes:
+        notes.insert(0, f"{ruling.verdict} ({ruling.reason})" if ruling.reason else ruling.verdict)
+    return f"{', '.join(ruling.by)}: {', '.join(notes)}".removeprefix(": ")
+
+
 def _result(result: steps.Result) -> str:
     match result:
         case steps.ModelReply(message=message, usage=usage):
             said = f"wants {', '.join(call.name for call in message.calls)}" if message.calls else "answered"
             return f"{message.model or 'the model'} {said} ({_spent(usage)})"
         case steps.Ruling():
-            return f"{', '.join(result.by)}: {result.verdict} {result.reason}" if result.by else "pass"
+            return _ruled(result)
         case steps.ToolOutput() | steps.Question():
             return result.text
         case steps.ToolList():
             return "unchanged" if result.tools is None else ", ".join(tool.name for tool in result.tools)
         case steps.Fetched():
             return f"{len(result.messages)} messages" if result.messages else as_text(result.value)
-        case steps.Decision(approve=bool(approve)):
-            return "approved" if approve else "denied"
-        case steps.Decision(resolve="retry" | "fail"):
-            return f"a person chose to {result.resolve}"
         case steps.Decision():
-            return f"a person answered: {as_text(result.result if result.text is None else result.text)}"
+            return _decided("", result)

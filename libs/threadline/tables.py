@@ -11,19 +11,23 @@ from psycopg import AsyncConnection, sql
 from threadline.core.runs import Waiting
 from threadline.core.values import MAX_VALUE_BYTES
 from threadline.errors import UnavailableError
+from threadline.store import Store
 from threadline.tasks import Tasks
 
 log = structlog.get_logger()
 
 QUERY_SECONDS = 2.0
+CATCH_UP_SECONDS = 3.0
+POLL_SECONDS = 0.025
 
 _PROGRESS = sql.SQL("select sequence, halted from {schema}.progress where stream = 'log'")
 _WAITING = sql.SQL("""
-select id, kind, thread, run, text, tool, arguments, extract(epoch from since)::float8, found
+select id, kind, thread, run, text, tool, arguments, extract(epoch from since)::float8, schema,
+    extract(epoch from expires)::float8, found
 from (
     select *,
         count(*) over () as found,
-        sum(octet_length(text) + coalesce(octet_length(arguments::text), 0))
+        sum(octet_length(text) + coalesce(octet_length(arguments::text), 0) + coalesce(octet_length(schema::text), 0))
             over (order by since, id rows unbounded preceding exclude current row) as bytes_before
     from (
         select * from {schema}.waiting
@@ -41,10 +45,16 @@ class Progress(NamedTuple):
     halted: str | None = None
 
 
+async def end_of_log(store: Store) -> int:
+    last = await store.bus.last(store.subjects.LOG, store.subjects.every_log)
+    return last.sequence if last else 0
+
+
 class Tables:
     """Every read raises `UnavailableError` unless Postgres answers within `QUERY_SECONDS`."""
 
-    def __init__(self, url: str | None, schema: str) -> None:
+    def __init__(self, url: str | None, schema: str, reader: str) -> None:
+        self._reader = reader
         self._url = url
         self._schema = sql.Identifier(schema)
         self._connection: AsyncConnection | None = None
@@ -61,6 +71,24 @@ class Tables:
         rows = await self._read(_PROGRESS, {})
         return Progress(*rows[0]) if rows else Progress()
 
+    async def catch_up(self, store: Store) -> None:
+        """Wait until the tables hold all that is in the log now."""
+        end = await end_of_log(store)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + CATCH_UP_SECONDS
+        while True:
+            progress = await self.progress()
+            if progress.halted:
+                raise UnavailableError(f"The projector has halted. {progress.halted}")
+            if progress.sequence >= end:
+                return
+            if loop.time() > deadline:
+                raise UnavailableError(
+                    f"The projector is {end - progress.sequence} commits behind, so the list would be out of date. "
+                    "Check that it is running, and try again."
+                )
+            await asyncio.sleep(POLL_SECONDS)
+
     async def waiting(self, tenant: str, after: tuple[float, str], limit: int) -> tuple[list[Waiting], bool]:
         """The oldest items after a (`since`, `id`), and whether more follow."""
         since, id = after
@@ -71,7 +99,7 @@ class Tables:
 
     async def _read(self, query: sql.SQL, parameters: Mapping[str, Any]) -> list[tuple[Any, ...]]:
         if self._url is None:
-            raise UnavailableError("This gateway has no database. Set THREADLINE_DATABASE_URL, and restart it.")
+            raise UnavailableError(f"This {self._reader} has no database. Set THREADLINE_DATABASE_URL, and restart it.")
         # In a task of its own, since psycopg takes many seconds to give up a query on a server that has frozen.
         reading = self._tasks.spawn(self._execute(self._url, query.format(schema=self._schema), parameters))
         await asyncio.wait([reading], timeout=QUERY_SECONDS)
@@ -87,7 +115,7 @@ class Tables:
             for _ in range(2 if self._connection else 1):
                 try:
                     self._connection = self._connection or await AsyncConnection.connect(
-                        url, autocommit=True, application_name="threadline-gateway", client_encoding="UTF8"
+                        url, autocommit=True, application_name=f"threadline-{self._reader}", client_encoding="UTF8"
                     )
                     rows = await (await self._connection.execute(query, parameters)).fetchall()
                 except psycopg.errors.UndefinedTable:
