@@ -129,7 +129,8 @@ class Attempt:
         with suppress(TimeoutError):
             await asyncio.wait_for(self.confirmed.wait(), CONFIRM_SECONDS)
         if not self.confirmed.is_set():
-            route = ".".join(token(self.call[name]) for name in ("tenant", "agent", "thread"))
+            owner = self.call.get("owner", self.call["agent"])
+            route = ".".join(map(token, (self.call["tenant"], owner, self.call["thread"])))
             subject, data = f"{NAMESPACE}.inbox.{route}.internal", encode(self.report)
             await persist(lambda: self.bus.jetstream().publish(subject, data))
 

@@ -18,10 +18,13 @@ from threadline_cli.commands.events import events
 from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
 from threadline_cli.commands.memory import memory
+from threadline_cli.commands.pausing import pause, resume
 from threadline_cli.commands.registries import agents, models, tools
 from threadline_cli.commands.run import run
 from threadline_cli.commands.serve import serve
+from threadline_cli.commands.signal import signal
 from threadline_cli.commands.status import status
+from threadline_cli.commands.waiting import waiting
 from threadline_cli.exits import Exit
 
 
@@ -53,7 +56,26 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, check, dev, run, chat, events, answer, cancel, agents, graph, tools, models, status, serve):
+for command in (
+    init,
+    check,
+    dev,
+    run,
+    chat,
+    events,
+    waiting,
+    answer,
+    pause,
+    resume,
+    cancel,
+    signal,
+    agents,
+    graph,
+    tools,
+    models,
+    status,
+    serve,
+):
     app.command()(command)
 app.add_typer(memory, name="memory")
 

@@ -3,7 +3,7 @@
 import mimetypes
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -32,6 +32,23 @@ def run(
         Path | None, typer.Option("--batch", metavar="FILE", help="In place of TEXT: a run for each line of JSON.")
     ] = None,
     concurrency: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Runs of a batch at once.")] = 16,
+    on_busy: Annotated[
+        Literal["queue", "steer", "interrupt", "reject"] | None,
+        typer.Option("--on-busy", help="If the thread is busy. By default, as the agent says."),
+    ] = None,
+    budget_tokens: Annotated[
+        int | None, typer.Option("--budget-tokens", metavar="N", help="The most tokens to spend.")
+    ] = None,
+    budget_cost: Annotated[
+        float | None, typer.Option("--budget-cost", metavar="USD", help="The most dollars to spend.")
+    ] = None,
+    on_exhausted: Annotated[
+        Literal["fail", "wait"] | None,
+        typer.Option("--on-exhausted", help="When that budget runs out: fail (the default), or wait for a top-up."),
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option("--timeout", metavar="SECONDS", help="Fail the run this long after it starts.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
 ) -> None:
     """Send TEXT to an agent and print its answer.
@@ -39,15 +56,33 @@ def run(
     Exits 0 if the run completed, 1 if it failed, 3 if it waits for a person, and 4 if it was cancelled.
     Ctrl-C cancels the run.
     """
+    from threadline.core.spending import Budget
     from threadline_cli.connection import connection
     from threadline_cli.terminal.following import follow, on_a_terminal
     from threadline_cli.terminal.output import notice
 
+    budget = None
+    if (budget_tokens, budget_cost, on_exhausted) != (None, None, None):
+        try:
+            budget = Budget(budget_tokens, budget_cost, on_exhausted or "fail")
+        except ValueError as error:
+            raise SetupError(f"{error}. See --budget-tokens and --budget-cost.") from None
     if batch is not None:
         from threadline_cli.batch import run_batch
 
         code = run_batch(
-            agent, batch, text, concurrency, thread=thread, id=id, user=user, model=model, attachments=attach or ()
+            agent,
+            batch,
+            text,
+            concurrency,
+            thread=thread,
+            id=id,
+            user=user,
+            model=model,
+            attachments=attach or (),
+            budget=budget,
+            timeout=timeout,
+            on_busy=on_busy,
         )
         raise typer.Exit(code)
     if text == "-":
@@ -57,7 +92,18 @@ def run(
     if unnamed := [file for file in attach or () if mimetypes.guess_type(file)[0] is None]:
         raise SetupError(f"The type of {unnamed[0]} does not show in its name. Give it an ending such as .png or .txt.")
     with connection() as client:
-        updates = client.stream(agent, text, thread=thread, id=id, user=user, model=model, attachments=attach or ())
+        updates = client.stream(
+            agent,
+            text,
+            thread=thread,
+            id=id,
+            user=user,
+            model=model,
+            attachments=attach or (),
+            on_busy=on_busy,
+            budget=budget,
+            timeout=timeout,
+        )
         code, ran = follow(client, updates, as_json=as_json)
     if code == Exit.OK and ran and thread is None and on_a_terminal() and not as_json:
         notice(f"To continue, add --thread {ran.thread}", "dim")
