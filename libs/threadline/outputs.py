@@ -16,7 +16,7 @@ MAX_SCHEMA_BYTES = 64 * 1024
 def schema_of(output: Any, what: str = "output") -> dict[str, Any]:
     """`output` is a JSON Schema already, or a type that pydantic can validate, such as a model or `list[int]`."""
     if isinstance(output, Mapping):
-        schema_validator(output)
+        schema_validator(output, what)
         return dict(as_json(dict(output)))
     import pydantic
 
@@ -29,21 +29,21 @@ def schema_of(output: Any, what: str = "output") -> dict[str, Any]:
         raise InvalidError(f"The {what} must be a pydantic model, a type or a JSON Schema ({reason}).") from None
 
 
-def schema_validator(schema: Mapping[str, Any]) -> "Validator":
+def schema_validator(schema: Mapping[str, Any], what: str = "output") -> "Validator":
     """It follows references only within the schema, never to an address."""
     import jsonschema
     import referencing
 
-    check_depth("output schema", schema)
+    check_depth(f"{what} schema", schema)
     try:
         if len(encode(schema)) > MAX_SCHEMA_BYTES:
             raise ValueError(f"it is over the limit of {MAX_SCHEMA_BYTES} bytes")
         kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
         kind.check_schema(dict(schema))
     except jsonschema.SchemaError as error:
-        raise InvalidError(f"The output schema is not valid at {error.json_path}: {error.message[:300]}.") from None
+        raise InvalidError(f"The {what} schema is not valid at {error.json_path}: {error.message[:300]}.") from None
     except Exception as error:  # jsonschema trips over some, such as a `$schema` that is no string.
-        raise InvalidError(f"The output schema is not valid: {str(error)[:300]}.") from None
+        raise InvalidError(f"The {what} schema is not valid: {str(error)[:300]}.") from None
     linear = jsonschema.validators.extend(kind, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
     # With `$schema` in it, a reference to the root would switch back to the stock validator.
     own = {key: value for key, value in schema.items() if key != "$schema"}

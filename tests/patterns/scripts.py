@@ -2,7 +2,10 @@
 
 import json
 
+from tests.support.system import SERVICES
 from threadline import Agent, App
+from threadline.config import PROVIDERS
+from threadline.project import load_project
 
 PLANNER = "planner"
 
@@ -39,3 +42,15 @@ async def start(system, *agents, **answers):
         return json.dumps(answer) if isinstance(answer, dict) else answer
 
     await system.start(*App(*agents).agents.values(), script=script, lease=0.5)
+
+
+async def serve(system, folder, script):
+    """Runs a project, with every provider's address set to the script's. `folder` is the test's `tmp_path`."""
+    own = (folder / "threadline.yaml").read_text() if (folder / "threadline.yaml").exists() else ""
+    await system.start(script=script, services=[])
+    (folder / "threadline.yaml").write_text(own)
+    section = f"{{base_url: '{system.provider.base_url}', api_key: none, format: chat}}"
+    (folder / "threadline.secrets.yaml").write_text("".join(f"{name}: {section}\n" for name in PROVIDERS))
+    system.agents = load_project(folder).agents
+    for name in SERVICES:
+        await system.add(name)

@@ -9,6 +9,7 @@ from threadline.errors import SetupError
 from threadline.failures import ProcessingError
 from threadline.patterns.pattern import members
 from threadline.store.registry import AgentInfo
+from threadline.tasks import persist
 from threadline.workflows.context import WorkflowContext
 
 T = TypeVar("T")
@@ -29,7 +30,8 @@ async def roster(ctx: WorkflowContext, agents: Mapping[str, Part]) -> dict[str, 
     async def describe_agents() -> dict[str, str]:
         registered = {}
         if any(isinstance(agent, str) for agent in agents.values()):
-            registered = {info.name: info.description for info in await ctx.client.store.registry.all(AgentInfo)}
+            infos = await persist(lambda: ctx.client.store.registry.all(AgentInfo))  # Until the step's timeout.
+            registered = {info.name: info.description for info in infos}
         return {name: getattr(agent, "description", registered.get(name, "")) for name, agent in agents.items()}
 
     return await ctx.step(describe_agents)

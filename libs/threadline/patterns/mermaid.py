@@ -40,55 +40,62 @@ class _Diagram:
         self.arrows: list[str] = []
         self._known = known
         self._drawn: dict[str, _Ends] = {}
+        self._levels = 0
         self._ids = (f"n{number}" for number in count(1))
 
-    def draw(self, given: Part, depth: int, title: str = "") -> _Ends:
-        if depth > MAX_DEPTH or len(self.boxes) + len(self.arrows) > MAX_LINES:
+    def draw(self, given: Part, indent: int, title: str = "") -> _Ends:
+        if self._levels >= MAX_DEPTH or len(self.boxes) + len(self.arrows) > MAX_LINES:
             raise TooLargeError(f"The diagram is over {MAX_LINES} lines or {MAX_DEPTH} levels. Draw one of its parts.")
+        self._levels += 1
+        ends = self._draw(given, indent, title)
+        self._levels -= 1
+        return ends
+
+    def _draw(self, given: Part, indent: int, title: str) -> _Ends:
         part, name = found(given, self._known), label_of(given)
         text = name if title in ("", name) else f"{title}: {name}"
         if isinstance(part, str):
-            return self._box("[[]]", text, depth)
+            return self._box("[[]]", text, indent)
         if isinstance(part, Agent):
-            return self._box("[]", text, depth) if name in self._drawn else self._agent(part, text, depth)
+            return self._box("[]", text, indent) if name in self._drawn else self._agent(part, text, indent)
         if not part.parts:
-            return self._box("()", text, depth)
+            return self._box("()", text, indent)
         if name in ("then", "zip", "or_else", "cond") and text == name:
-            return self._inside(part, depth)
-        return self._framed(part, text, depth)
+            return self._inside(part, indent)
+        return self._framed(part, text, indent)
 
-    def _agent(self, agent: Agent[Any, Any], text: str, depth: int) -> _Ends:
+    def _agent(self, agent: Agent[Any, Any], text: str, indent: int) -> _Ends:
         body = agent.body if isinstance(agent, Workflow) else None
         if body is not None and body.parts:
             own = self._drawn[agent.name] = _Ends([], [])
-            inside = self._framed(body, f"{text} ({body.label})", depth, own)
+            inside = self._framed(body, f"{text} ({body.label})", indent, own)
         else:
-            own = inside = self._drawn[agent.name] = self._box("[]", text, depth)
+            own = inside = self._drawn[agent.name] = self._box("[]", text, indent)
         called = (*agent.agents, *(agent.calls if isinstance(agent, Workflow) else ()))
         for others, line, label in ((called, "-.->", "calls"), (agent.handoffs, "==>", "hands off")):
             for other in others:
-                ends = self._drawn.get(label_of(other)) or self.draw(other, depth)
+                ends = self._drawn.get(label_of(other)) or self.draw(other, indent)
                 if isinstance(other, str):
                     self._drawn.setdefault(other, ends)
                 self._join(own.exits, ends.entries, label, line)
         return inside
 
-    def _framed(self, flow: Runnable[Any, Any], text: str, depth: int, frame: _Ends | None = None) -> _Ends:
+    def _framed(self, flow: Runnable[Any, Any], text: str, indent: int, frame: _Ends | None = None) -> _Ends:
         id = next(self._ids)
         for ends in frame or ():
             ends.append(id)
-        self.boxes.append(f"{'  ' * depth}subgraph {id} [{_quoted(text)}]")
-        inside = self._inside(flow, depth + 1)
-        self.boxes.append(f"{'  ' * depth}end")
+        self.boxes.append(f"{'  ' * indent}subgraph {id} [{_quoted(text)}]")
+        inside = self._inside(flow, indent + 1)
+        self.boxes.append(f"{'  ' * indent}end")
         return inside
 
-    def _inside(self, flow: Runnable[Any, Any], depth: int) -> _Ends:
+    def _inside(self, flow: Runnable[Any, Any], indent: int) -> _Ends:
         arrows = flow.arrows if isinstance(flow, Pattern) else _arrows_of(flow.label, len(flow.parts))
         titles = flow.titles if isinstance(flow, Pattern) and flow.titles else [""] * len(flow.parts)
         stages = dict.fromkeys(end for arrow in arrows for end in arrow[:2] if isinstance(end, str))
-        places: dict[int | str, _Ends] = {stage: self._box("{{}}", stage, depth) for stage in stages}
+        places: dict[int | str, _Ends] = {stage: self._box("{{}}", stage, indent) for stage in stages}
         for index, (part, title) in enumerate(zip(flow.parts, titles, strict=True)):
-            places[index] = self.draw(part, depth, title)
+            places[index] = self.draw(part, indent, title)
         whole = _Ends([], [])
         for source, target, label in arrows:
             if source is not None and target is not None:
@@ -99,9 +106,9 @@ class _Diagram:
                 whole.exits.extend(places[source].exits)
         return whole
 
-    def _box(self, shape: str, text: str, depth: int) -> _Ends:
+    def _box(self, shape: str, text: str, indent: int) -> _Ends:
         id, half = next(self._ids), len(shape) // 2
-        self.boxes.append(f"{'  ' * depth}{id}{shape[:half]}{_quoted(text)}{shape[half:]}")
+        self.boxes.append(f"{'  ' * indent}{id}{shape[:half]}{_quoted(text)}{shape[half:]}")
         return _Ends([id], [id])
 
     def _join(self, sources: Sequence[str], targets: Sequence[str], label: str, line: str = "-->") -> None:
