@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.patterns.scripts import serve
@@ -95,3 +98,12 @@ connections:
     large, small, wrong, guarded = [await system.client.run("team", each) for each in inputs]
     assert (large.output, small.output) == ({"large": '{"total":101}'}, {"small": {"total": 5}})
     assert (wrong.error.code, guarded.status) == ("invalid_input", "failed")
+
+
+def test_the_manuals_projects_load(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "patterns.md").read_text()
+    kinds = []
+    for text in re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL):
+        (tmp_path / "threadline.yaml").write_text(f"default_model: passthrough\n{text}")
+        kinds += [agent.body.label for agent in load_project(tmp_path).agents.values() if not agent.needs_model]
+    assert kinds == ["evaluator_optimizer", "chain", "graph"]

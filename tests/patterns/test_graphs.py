@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 from pydantic import BaseModel
 
+from tests.cli.command import Terminal
 from tests.patterns.scripts import agent, asked, start
 from tests.support.provider import Error, Reply
 from tests.support.waiting import until
@@ -42,6 +43,18 @@ async def test_a_node_waits_only_for_its_own_sources_and_each_status_is_live(sys
     await until(lambda: shows(a="running", b="done", c="done", d="pending"))
     gate.set()
     assert (await system.client.get("t", "r", wait=None)).output == 'd({"a":"A","c":"c(b(x))"})'
+
+
+async def test_a_terminal_shows_each_nodes_status_as_it_changes(system, tmp_path, nats_url, namespace):
+    gate = threading.Event()
+    await start(system, graph([a, b], [("a", "b")]).named("whole"), b=[Reply("B", delay=gate)])
+    with Terminal(
+        tmp_path, "run", "whole", "x", THREADLINE_NATS_URL=nats_url, THREADLINE_NAMESPACE=namespace
+    ) as screen:
+        await screen.shows("a: done")
+        await screen.shows("b: running")
+        gate.set()
+        assert await screen.exit_code() == 0
 
 
 async def test_a_branch_that_is_not_taken_is_skipped_to_its_end_and_a_join_gets_what_came(system):

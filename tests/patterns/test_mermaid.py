@@ -6,6 +6,7 @@ import pytest
 from tests.cli.command import threadline
 from tests.patterns.scripts import agent
 from threadline import Flow
+from threadline.composition import cond
 from threadline.errors import TooLargeError
 from threadline.patterns import chain, graph, parallel, router
 from threadline.patterns.mermaid import mermaid
@@ -40,6 +41,12 @@ def test_nested_patterns_and_compositions_are_joined_end_to_end():
         "a --> b & c",
         "b & c --> route",
     ]
+
+
+def test_alternatives_and_wrappers_are_shown():
+    diagram = mermaid(a.or_else(b).timeout(5) >> cond(bool, b.zip(c), a))
+    assert arrows(diagram) == ["a -->|fails| b", "cond -->|yes| b & c", "cond -->|no| a", "a & b --> cond"]
+    assert '["timeout' in diagram
 
 
 def test_calls_and_handoffs_that_go_in_circles_are_drawn_once():

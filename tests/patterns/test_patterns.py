@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from tests.patterns.scripts import PLANNER, agent, asked, plan, start, tasks
 from tests.support.provider import Error, Reply
 from tests.support.waiting import until
-from threadline import Agent, function
+from tests.workflows.test_workflows import restart
+from threadline import Agent, function, workflow
 from threadline.errors import SetupError
 from threadline.patterns import Evaluation, chain, evaluator_optimizer, orchestrator, parallel, router, wording
 from threadline.patterns.planning import MAX_STEPS, MAX_TASKS
@@ -48,6 +49,17 @@ async def test_a_router_shows_descriptions_has_a_bad_route_repaired_and_calls_on
     instruction = system.provider.requests[0]["messages"][0]["content"]
     assert instruction.startswith("planner of\n- a: Does A.\n- b: Does B.\nChoose.")
     assert asked(system, PLANNER)[1].startswith("There is no agent 'bee'. The agents are: a, b.")
+
+
+async def test_a_run_under_way_survives_a_new_instruction_and_new_descriptions(system):
+    @workflow
+    async def asker(ctx, text):
+        return await ctx.ask("Which?")
+
+    await start(system, router([a, asker], instruction=PLANNER).named("desk"), planner=[{"agent": "asker"}])
+    [item] = (await system.client.run("desk", "x", thread="t")).waiting
+    await restart(system, router([agent("a"), asker, b], instruction="Changed.").named("desk"), asker)
+    assert (await system.client.answer("t", item.id, text="This.", wait=None)).output == "This."
 
 
 async def test_a_supervisors_instruction_lists_its_agents(system):

@@ -39,7 +39,7 @@ class Pattern(Flow[I, O]):
         input: Any = Any,
         output: Any = Any,
     ) -> None:
-        super().__init__(label, run, parts, input=input, output=output)
+        super().__init__(label, run, parts, input=input, output=output, may_act=False)
         self.arrows = tuple(arrows)
         self.titles = tuple(titles)
         """What it calls its parts, if not by their own names."""
