@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from threadline.memory.options import Memory
     from threadline.plugins import Plugin, RunContext
     from threadline.runnable import Flow, Runnable, function
+    from threadline.store.schedules import Schedule
     from threadline.tools import NotDone, Tool, ToolContext, tool
     from threadline.workflows.context import WorkflowContext
     from threadline.workflows.declaration import Workflow, workflow
@@ -40,6 +41,7 @@ __all__ = [
     "Run",
     "RunContext",
     "Runnable",
+    "Schedule",
     "Text",
     "ThreadlineError",
     "Tool",
@@ -69,6 +71,7 @@ _HOMES = {
     "core.events": ("Entry",),
     "core.messages": ("Media", "Message", "Text"),
     "core.runs": ("Run", "Waiting"),
+    "store.schedules": ("Schedule",),
     "errors": ("ThreadlineError",),
     "tools": ("NotDone", "Tool", "ToolContext", "tool"),
 }

@@ -15,6 +15,7 @@ from threadline.core.commands import check_seconds
 from threadline.core.loop.compaction import Compaction
 from threadline.core.options import Policy
 from threadline.core.spending import Budget
+from threadline.discovery.labels import check_labels
 from threadline.errors import InvalidError, SetupError
 from threadline.memory.options import Memory
 from threadline.outputs import schema_of
@@ -26,6 +27,7 @@ from threadline.plugins.wording import OnError, Worder
 from threadline.resources import Openers, check_openers
 from threadline.runnable import I, O, Runnable
 from threadline.state import StateType
+from threadline.store.schedules import Schedule
 from threadline.tools import Tool, tool
 
 _NAME = re.compile(r"\w[\w .-]{0,63}")
@@ -116,6 +118,16 @@ class Agent(Runnable[I, O]):
     """Model agents of the same app to which its model may hand the thread."""
     accepts: Callable[[ToolRequest[Any]], Any] | None = None
     """Is shown each handoff to this agent. It refuses with False or with its reason."""
+    version: str = ""
+    tags: Sequence[str] = ()
+    capabilities: Sequence[str] = ()
+    """What it can do. `nlp.summarization` also counts as `nlp`."""
+    requires: Sequence[str] = ()
+    """Capabilities that other agents must have, or its worker does not start."""
+    topics: Sequence[str] = ()
+    """Each message that is published to one of these starts a run."""
+    schedules: Mapping[str, Schedule] = field(default_factory=dict)
+    """By name."""
     takes: Boundary = field(init=False, repr=False)
     gives: Boundary = field(init=False, repr=False)
     all_plugins: list[Plugin] = field(init=False, repr=False)
@@ -143,6 +155,7 @@ class Agent(Runnable[I, O]):
             if self.input is not None:
                 schema_of(self.input, "input")
             object.__setattr__(self, "output_schema", None if self.output is None else schema_of(self.output))
+            check_labels(self)
         except (InvalidError, SetupError) as error:
             raise SetupError(f"Agent {self.name!r}: {error}") from None
 

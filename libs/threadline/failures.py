@@ -52,7 +52,7 @@ class AgentTimeoutError(AgentError):
 
 _CODES: dict[type[AgentError], str] = {
     InitializationError: "invalid_input invalid_state invalid_arguments provider_setup provider_auth",
-    CapabilityError: "not_found unknown_tool",
+    CapabilityError: "not_found agent_stopped unknown_tool",
     ResourceError: "budget_exhausted unknown_price busy circuit_open context_overflow lost provider_quota "
     "provider_unavailable rate_limited too_deep too_large too_many_steps",
     AgentTimeoutError: "expired provider_timeout",

@@ -24,17 +24,24 @@ class Replica(msgspec.Struct, frozen=True):
     """Its agents, toolboxes or providers."""
 
 
+def card_of(store: Store, service: str, serves: list[str]) -> bytes:
+    return encode(Replica(service, os.getpid(), socket.gethostname(), store.bus.now(), serves))
+
+
 async def announce(store: Store, service: str, serves: list[str]) -> list[Subscription]:
-    card = encode(Replica(service, os.getpid(), socket.gethostname(), store.bus.now(), serves))
-
-    async def answer(packet: Packet) -> None:
-        if packet.reply:
-            await store.bus.publish(packet.reply, card)
-
+    card = card_of(store, service, serves)
     subjects = [store.subjects.roll_call, store.subjects.ping(service)]
     if service == "agent":
         subjects += map(store.subjects.ping_agent, serves)
-    return [await store.bus.subscribe(subject, answer) for subject in subjects]
+    return [await answer_pings(store, subject, card) for subject in subjects]
+
+
+async def answer_pings(store: Store, subject: str, reply: bytes) -> Subscription:
+    async def answer(packet: Packet) -> None:
+        if packet.reply:
+            await store.bus.publish(packet.reply, reply)
+
+    return await store.bus.subscribe(subject, answer)
 
 
 async def replicas(store: Store) -> list[Replica]:

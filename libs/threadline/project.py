@@ -28,7 +28,7 @@ class Project:
 
 def load_project(folder: Path | str) -> Project:
     """Each of its agents has its `model` set."""
-    return _load(load_config(folder), Config.agent, _with_models, linked=True)
+    return _load(load_config(folder), Config.agent, with_models, linked=True)
 
 
 def load_outline(folder: Path | str) -> Project:
@@ -97,7 +97,7 @@ def model_problem(model: str) -> str | None:
     return None
 
 
-def _with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
+def with_models(agent: Agent, config: Config, blame: Blame) -> Agent:
     try:
         typed_params(dict(agent.params))
     except ValueError as error:

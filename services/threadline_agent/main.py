@@ -17,6 +17,11 @@ def main(folder: Path, settings: Settings) -> None:
     for warning in project.config.warnings:
         log.warning(warning)
     service = partial(
-        serve, agents=project.agents, slots=settings.slots, lease=settings.lease_seconds, drain=settings.drain_seconds
+        serve,
+        agents=project.agents,
+        config=project.config,
+        slots=settings.slots,
+        lease=settings.lease_seconds,
+        drain=settings.drain_seconds,
     )
     run_service("agent", service, settings)

@@ -18,25 +18,28 @@ MAX_LETTERS_PER_COMMIT = 256
 
 
 async def send(store: Store, tenant: str, sender: str, letters: Sequence[Letter]) -> list[Returned]:
-    """Those to one thread go in order. Gives the end of each child that cannot start, since its agent is unknown."""
+    """Those to one thread go in order. Gives the end of each child whose agent is unknown or stopped."""
     returned: list[Returned] = []
 
     async def send_in_turn(letters: list[Letter]) -> None:
         for letter in letters:
-            if await persist(partial(store.registry.knows, letter.agent)):
-                address, content = Address(tenant, letter.thread), signed(letter, sender).content
+            address, content = Address(tenant, letter.thread), signed(letter, sender).content
+            if isinstance(content, Spawn) and (why := await persist(partial(_refusal, store, address, letter.agent))):
+                parent = content.parent
+                returned.append(Returned(parent.run, parent.step, Ending("failed", error=why), NO_USAGE))
+            elif await persist(partial(store.registry.knows, letter.agent, tenant)):
                 await persist(partial(store.inbox.send, address, letter.agent, content))
-            elif isinstance(letter.content, Spawn):
-                parent, why = (
-                    letter.content.parent,
-                    await persist(partial(store.registry.explain_unknown, letter.agent)),
-                )
-                returned.append(
-                    Returned(parent.run, parent.step, Ending("failed", error=Failure("not_found", why)), NO_USAGE)
-                )
 
     by_thread: dict[str, list[Letter]] = {}
     for letter in letters:
         by_thread.setdefault(letter.thread, []).append(letter)
     await asyncio.gather(*map(send_in_turn, by_thread.values()))
     return returned
+
+
+async def _refusal(store: Store, child: Address, agent: str) -> Failure | None:
+    """None if an earlier owner sent the letter before the agent was stopped, since that child is under way."""
+    refusal = await store.registry.refusal(agent, child.tenant)
+    if refusal is None or await store.inbox.newest(child, agent) or await store.log.head(child):
+        return None
+    return refusal

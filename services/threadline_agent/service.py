@@ -4,24 +4,33 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 import structlog
 
 from threadline.agents import Agent
 from threadline.bus import Delivery, Packet
+from threadline.client import Client
+from threadline.config import CONFIG_FILE, Config
+from threadline.config.document import Document
 from threadline.core.loop.definition import Definition
 from threadline.core.thread import Address
-from threadline.errors import ThreadlineError
+from threadline.core.values import Failure
+from threadline.errors import SetupError, ThreadlineError
 from threadline.resources import Resources
 from threadline.store import Store
 from threadline.store.log import FencedError
-from threadline.store.registry import AgentInfo
+from threadline.store.registry import BUILT_IN, AgentInfo
 from threadline.store.subjects import route_of
 from threadline.tasks import Tasks, persist
 from threadline.threads import MAX_THREADS, Threads
+from threadline_agent.built_in import WORKFLOWS, declare_schedules
+from threadline_agent.consumers import Consumers, Finder
 from threadline_agent.definitions import define
 from threadline_agent.owner import Owner
-from threadline_agent.strays import Strays
+from threadline_agent.requirements import await_requirements
+from threadline_agent.runtime_agents import RuntimeAgents
+from threadline_agent.strays import RETRY_SECONDS, Strays
 from threadline_agent.team import Team, describe
 
 log = structlog.get_logger()
@@ -32,45 +41,59 @@ START_SECONDS = 30.0
 
 @asynccontextmanager
 async def serve(
-    store: Store, agents: Mapping[str, Agent], *, slots: int = 2048, lease: float = 5.0, drain: float = 30.0
+    store: Store,
+    agents: Mapping[str, Agent],
+    config: Config | None = None,
+    *,
+    slots: int = 2048,
+    lease: float = 5.0,
+    drain: float = 30.0,
+    patience: float = START_SECONDS,
 ) -> AsyncIterator[list[str]]:
-    """Drive up to `slots` threads of each agent at once. On leaving, hand them to other workers."""
-    threads = Threads(MAX_THREADS)
-    named = any(isinstance(each, str) for agent in agents.values() for each in agent.agents)
-    others = await persist(partial(store.registry.all, AgentInfo), START_SECONDS) if named else []
-    team = Team(agents, {info.name: info for info in others})
-    resources = Resources()
-    team.definitions.update({name: define(agent, team, store, threads, resources) for name, agent in agents.items()})
-    worker = Worker(store, lease)
+    """Drive up to `slots` threads of each agent at once. On leaving, hand them to other workers.
+
+    Run-time agents are checked against `config`. Required capabilities are awaited for `patience` seconds.
+    """
+    if taken := agents.keys() & BUILT_IN:
+        raise SetupError(f"The name {min(taken)!r} is Threadline's own. Rename the agent.")
+    threads, resources, worker = Threads(MAX_THREADS), Resources(), Worker(store, lease)
+    definer = partial(define, store=store, threads=threads, resources=resources)
+    team = Team(agents, others := dict[str, AgentInfo]())
+    for agent in agents.values():
+        team.handoffs(agent)  # An app that cannot be served is not to register.
+    # Its own come first, so that two apps may each require the other.
     for agent in agents.values():
         await persist(partial(store.registry.register, describe(agent)), START_SECONDS)
+    await await_requirements(store, agents.values(), patience)
+    if any(isinstance(each, str) for agent in agents.values() for each in agent.agents):
+        others |= {info.name: info for info in await persist(partial(store.registry.all, AgentInfo), START_SECONDS)}
+    team.definitions.update({agent.name: definer(agent, team) for agent in (*agents.values(), *WORKFLOWS)})
+    consumers = Consumers(store, worker.handle, lease, slots)
+    runtime_agents = RuntimeAgents(store, config or Config(Path(), Document(Path(CONFIG_FILE), "")), consumers, definer)
     arrivals = await store.bus.subscribe(store.subjects.every_arrival, worker.on_arrival)
     worker.tasks.spawn(worker.keep_leases())
-    consumers = []
     try:
         for agent in agents.values():
             await resources.open(f"agent {agent.name!r}", agent.resources)
             for plugin in agent.all_plugins:
                 await resources.open(f"plugin {plugin.label}", plugin.resources)
-        for definition in team.definitions.values():
-            consume = partial(
-                store.bus.consume,
-                store.subjects.INBOX,
-                store.subjects.consumer(definition.name),
-                store.subjects.agent_inbox(definition.name),
-                partial(worker.handle, definition),
-                lease=lease,
-                slots=slots,
-            )
-            consumers.append(await persist(consume, START_SECONDS))
+        for name, definition in team.definitions.items():
+            add = partial(consumers.add, name, partial(_in_any_tenant, definition), is_announced=name in agents)
+            await persist(add, START_SECONDS)
+        await persist(partial(declare_schedules, Client(store), agents), START_SECONDS)
+        await runtime_agents.start(START_SECONDS)
         yield list(agents)
     finally:
-        for consumer in consumers:
-            await consumer.stop()
+        await runtime_agents.stop()
+        await consumers.close()
         await arrivals.unsubscribe()
         await worker.leave(drain)
         threads.close()
         await resources.close()
+
+
+async def _in_any_tenant(definition: Definition, tenant: str) -> Definition:
+    return definition
 
 
 class Worker:
@@ -83,11 +106,18 @@ class Worker:
         self._probation = asyncio.Lock()
         self._is_leaving = False
 
-    async def handle(self, agent: Definition, delivery: Delivery) -> None:
+    async def handle(self, find: Finder, delivery: Delivery) -> None:
         """Holds a slot until the message is acknowledged, given back or dropped."""
         route = route_of(delivery.message.subject)
         try:
             if not await self._strays.is_well_addressed(route, delivery):
+                return
+            agent = await find(route.address.tenant)
+            if agent is None:
+                await delivery.give_back(RETRY_SECONDS)
+                return
+            if isinstance(agent, Failure):
+                await self._strays.turn_away(route.address, delivery, agent)
                 return
             key = (route.address, agent.name)
             while owner := self._owners.get(key):
@@ -110,7 +140,7 @@ class Worker:
 
     async def on_arrival(self, packet: Packet) -> None:
         route = route_of(packet.subject)
-        if route.is_misspelt or not self._store.registry.has_seen(route.agent):
+        if route.is_misspelt or not self._store.registry.has_seen(route.agent, route.address.tenant):
             self._strays.inspect(route, packet.sequence)
         elif owner := self._owners.get((route.address, route.agent)):
             owner.expect(packet.sequence)

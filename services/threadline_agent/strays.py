@@ -77,9 +77,9 @@ class Strays:
     async def _fault(self, route: Route) -> Failure | None:
         if route.is_misspelt:
             return self._misspelt(route)
-        if await self._store.registry.knows(route.agent):
+        if await self._store.registry.knows(route.agent, route.address.tenant):
             return None
-        return Failure("not_found", await self._store.registry.explain_unknown(route.agent))
+        return Failure("not_found", await self._store.registry.explain_unknown(route.agent, route.address.tenant))
 
     async def _reject(self, address: Address, sequence: int, error: Failure) -> bool:
         """False while the thread has an owner, whom a commit from here would fence."""

@@ -71,6 +71,11 @@ def describe(agent: AnyAgent) -> AgentInfo:
         agent.toolbox_names,
         input_schema=agent.takes.schema,
         output_schema=agent.gives.schema,
+        version=agent.version,
+        tags=tuple(agent.tags),
+        capabilities=tuple(agent.capabilities),
+        requires=tuple(agent.requires),
+        topics=tuple(agent.topics),
     )
 
 

@@ -51,7 +51,7 @@ class System:
         """Start one more replica."""
         store, config = await self._open_store(), load_config(self._folder)
         service = {
-            "agent": lambda: threadline_agent.service.serve(store, self.agents, drain=2, **self.agent_options),
+            "agent": lambda: threadline_agent.service.serve(store, self.agents, config, drain=2, **self.agent_options),
             "llm": lambda: threadline_llm.service.serve(store, config, drain=0),
             "tools": lambda: threadline_tools.service.serve(store, self.agents, config, drain=0, **self.tool_options),
         }[name]

@@ -7,15 +7,15 @@ from typing import Any, Unpack
 
 from threadline.client.batches import DEFAULT_CONCURRENCY, Inputs, in_order, with_ids
 from threadline.client.directory import (
-    ListedAgent,
     ListedProvider,
     ListedToolbox,
-    list_agents,
     list_providers,
     list_toolboxes,
 )
+from threadline.client.registering import Registering
 from threadline.client.requests import Asking, Naming, make_messages
-from threadline.client.runs import Runs
+from threadline.client.schedules import Scheduling
+from threadline.client.topics import Publishing
 from threadline.core.events import Entry, StateChanged
 from threadline.core.messages import Message
 from threadline.core.options import Complete, SetHistory, UseTool
@@ -27,7 +27,7 @@ from threadline.errors import InvalidError, NotFoundError
 from threadline.memory.memories import Memories, one_scope
 
 
-class Client(Runs):
+class Client(Publishing, Scheduling, Registering):
     """A direct call goes through an agent, and reaches only what that agent may use."""
 
     async def batch(
@@ -139,9 +139,6 @@ class Client(Runs):
     def memory(self, *, thread: str | None = None, user: str | None = None, agent: str | None = None) -> Memories:
         """The memories of one thread, user or agent in this client's tenant."""
         return Memories(self.store, self.tenant, *one_scope(thread, user, agent))
-
-    async def agents(self) -> list[ListedAgent]:
-        return await list_agents(self.store)
 
     async def tools(self) -> list[ListedToolbox]:
         return await list_toolboxes(self.store)

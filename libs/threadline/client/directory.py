@@ -1,19 +1,27 @@
 """What is registered on the bus, and whether its service answers now."""
 
 import asyncio
+import copy
 from contextlib import suppress
+from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from threadline import presence
 from threadline.core.catalogue import own_toolbox
+from threadline.discovery.capabilities import matches
 from threadline.errors import SetupError
 from threadline.store import Store
 from threadline.store.registry import AgentInfo, ProviderInfo, ToolboxInfo
 
 
 class ListedAgent(AgentInfo, frozen=True, omit_defaults=False):
+    """Only a run-time agent has a `definition` and a `revision`, which counts from 1, and can be `stopped`."""
+
     online: bool = False
+    stopped: bool = False
+    revision: int | None = None
+    definition: dict[str, Any] | None = None
 
 
 class ListedToolbox(ToolboxInfo, frozen=True, omit_defaults=False):
@@ -24,10 +32,22 @@ class ListedProvider(ProviderInfo, frozen=True, omit_defaults=False):
     online: bool = False
 
 
-async def list_agents(store: Store) -> list[ListedAgent]:
-    agents = await store.registry.all(AgentInfo)
-    online = await asyncio.gather(*(presence.agent_is_up(store, agent.name) for agent in agents))
-    return [ListedAgent(**asdict(agent), online=up) for agent, up in zip(agents, online, strict=True)]
+async def list_agents(
+    store: Store, tenant: str, *, capability: str | None = None, tag: str | None = None, name: str | None = None
+) -> list[ListedAgent]:
+    agents = {
+        made.defined.info.name: ListedAgent(
+            **asdict(made.defined.info),
+            stopped=made.stopped,
+            revision=made.revision,
+            definition=copy.deepcopy(made.defined.definition),
+        )
+        for made in (await store.runtime_agents.entries(tenant)).values()
+    }
+    agents |= {agent.name: ListedAgent(**asdict(agent)) for agent in await store.registry.all(AgentInfo)}
+    found = [agents[each] for each in sorted(agents) if name in (None, each) and matches(agents[each], capability, tag)]
+    online = await asyncio.gather(*(presence.agent_is_up(store, agent.name) for agent in found))
+    return [replace(agent, online=up) for agent, up in zip(found, online, strict=True)]
 
 
 async def list_toolboxes(store: Store) -> list[ListedToolbox]:

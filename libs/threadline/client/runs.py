@@ -172,8 +172,8 @@ class Runs:
         is_new = thread is None and arguments.get("id") is None
         if not is_new:
             serialise(start)  # Its fingerprint is needed before it is sent.
-        if not await self.store.registry.knows(agent):
-            raise NotFoundError(await self.store.registry.explain_unknown(agent))
+        if not await self.store.registry.knows(agent, self.tenant):
+            raise NotFoundError(await self.store.registry.explain_unknown(agent, self.tenant))
         address = self._address(f"thread-{digest(start.id)[:20]}" if thread is None else thread)
         return Watch(self.store, address, is_new=is_new, detail=detail), start
 

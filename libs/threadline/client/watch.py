@@ -17,7 +17,7 @@ from threadline.store import Store
 from threadline.store.folds import Fold
 from threadline.store.inbox import Pending
 
-_ERRORS = {"not_found": NotFoundError, "conflict": ConflictError, "busy": BusyError}
+_ERRORS = {"not_found": NotFoundError, "conflict": ConflictError, "agent_stopped": ConflictError, "busy": BusyError}
 
 
 def refuse(failure: Failure) -> NoReturn:
@@ -95,6 +95,8 @@ class Watch:
         if self.check(start):
             self.find(start.id)
         else:
+            if refusal := await self._store.registry.refusal(agent, self.address.tenant):
+                refuse(refusal)
             if busy := admission.overflow(
                 self.fold.thread, sum(each.fingerprint is not None for each in self._unapplied())
             ):

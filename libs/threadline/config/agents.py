@@ -19,6 +19,7 @@ from threadline.errors import SetupError
 from threadline.memory.options import Memory
 from threadline.plugins import PatternGuardrail, Plugin
 from threadline.plugins.registry import factory_of, plugin_names
+from threadline.store.schedules import Schedule
 
 _CONDITIONS = {
     "tool_called": stop.ToolCalled,
@@ -49,6 +50,7 @@ def declared(name: str, section: AgentConfig, document: Document) -> Agent:
         _plugin(document, (*place, "plugins", index), *next(iter(entry.items())))
         for index, entry in enumerate(section.plugins)
     ]
+    fields["schedules"] = {key: Schedule(**each) for key, each in fields["schedules"].items()}
     fields["stop"] = None if section.stop is None else _condition(document, (*place, "stop"), section.stop)
     if section.type != "agent":
         pattern = pattern_of(section, document, place)

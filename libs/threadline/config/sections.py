@@ -9,9 +9,10 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from threadline.config.section import Section
 from threadline.config.team_keys import TeamKeys
-from threadline.config.values import JsonObject, Names, Params, PluginEntry, Text, WebAddress
+from threadline.config.values import JsonObject, JsonValue, Names, Params, PluginEntry, Text, WebAddress
 from threadline.core.options import Policy
 from threadline.memory.options import MAX_RECALL, ScopeKind
+from threadline.store.schedules import Missed, Overlap
 
 PASSTHROUGH = "passthrough"
 """The built-in model, which repeats the last user message."""
@@ -220,6 +221,25 @@ class CompactionConfig(Section):
     """For the model that summarises."""
 
 
+class ScheduleConfig(Section):
+    """When to start an agent, and with what."""
+
+    cron: str
+    """Five fields, six with seconds first, or a word such as `@daily`."""
+    input: JsonValue
+    """What each run is given."""
+    timezone: str = "UTC"
+    """Such as Europe/Paris."""
+    overlap: Overlap = "skip"
+    """What a tick does while the run of an earlier one has not ended."""
+    missed: Missed = "once"
+    """Whether ticks that nothing was up to take lead to one late run, or to none."""
+    user: str | None = None
+    """Whom each run is for."""
+    timeout: float | None = Field(default=None, gt=0)
+    """Seconds after which each run fails."""
+
+
 class AgentConfig(TeamKeys):
     """An agent that needs no code."""
 
@@ -243,6 +263,16 @@ class AgentConfig(TeamKeys):
     """How often the model may mend an answer that does not fit `output`."""
     description: str = ""
     """What it is for."""
+    version: str = ""
+    tags: Names = []
+    capabilities: Names = []
+    """What it can do. `nlp.summarization` also counts as `nlp`."""
+    requires: Names = []
+    """Capabilities that other agents must have, or its worker does not start."""
+    topics: Names = []
+    """Each message that is published to one of these starts a run."""
+    schedules: dict[str, ScheduleConfig] = {}
+    """By name."""
     params: Params = {}
     """For the model, such as `temperature` and `max_tokens`."""
     use_history: bool = True

@@ -77,6 +77,7 @@ Text = Annotated[str, BeforeValidator(_empty_is_text)]
 Names = Annotated[list[str], BeforeValidator(_one_is_a_list, json_schema_input_type=list[str] | str)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 Params = Annotated[dict[str, Any], AfterValidator(typed_params)]
+JsonValue = Annotated[Any, AfterValidator(typed)]
 JsonObject = Annotated[dict[str, Any], AfterValidator(typed)]
 PluginEntry = Annotated[
     dict[str, JsonObject], BeforeValidator(_plugin_entry, json_schema_input_type=dict[str, JsonObject | None] | str)

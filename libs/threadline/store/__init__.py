@@ -3,7 +3,9 @@
 import dataclasses
 
 from threadline.bus import Bus
+from threadline.store import runtime_agents, schedules, subscriptions
 from threadline.store.blobs import Blobs
+from threadline.store.books import Book
 from threadline.store.inbox import Inbox
 from threadline.store.log import Log
 from threadline.store.registry import Registry
@@ -20,7 +22,10 @@ class Store:
         self.subjects = Subjects(namespace)
         self.blobs = Blobs(bus, self.subjects)
         self.log = Log(bus, self.subjects, self.blobs)
-        self.registry = Registry(bus, self.subjects)
+        self.runtime_agents = Book(self, "agents", runtime_agents.AgentEvent, runtime_agents.apply)
+        self.schedules = Book(self, "schedules", schedules.ScheduleEvent, schedules.apply)
+        self.subscriptions = Book(self, "subscriptions", subscriptions.SubscriptionEvent, subscriptions.apply)
+        self.registry = Registry(bus, self.subjects, self.runtime_agents.entries)
         self.inbox = Inbox(bus, self.subjects, self.blobs, self.registry)
         self.tickets = Tickets(bus, self.subjects)
 

@@ -84,7 +84,7 @@ class Inbox:
         """Clients' commands to any registered agent, without their inputs, so that a long inbox takes little memory."""
         async for stored in scan(self._bus, self._subjects.INBOX, self._subjects.inbox(address, None, "command"), 0):
             route = route_of(stored.subject)
-            if route.is_misspelt or not await self._registry.knows(route.agent):
+            if route.is_misspelt or not await self._registry.knows(route.agent, address.tenant):
                 continue
             pending = self._large.get(stored) or await self._open(stored)
             if isinstance(start := pending.command, Start) and pending.fingerprint is None:

@@ -11,7 +11,7 @@ Each is one reserved subject of the log, so it is as durable as a thread, and is
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -19,11 +19,13 @@ from threadline.bus import Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
 from threadline.core.values import Record, check_name, encode
 from threadline.errors import DamagedError, TooLargeError
-from threadline.store import Store
 from threadline.store.log import FencedError, decode_versioned
 from threadline.store.reading import scan
 from threadline.store.subjects import JournalName
 from threadline.tasks import persist
+
+if TYPE_CHECKING:
+    from threadline.store import Store
 
 E = TypeVar("E")
 S = TypeVar("S")
@@ -58,7 +60,7 @@ START = Place()
 class Journals(Generic[E]):
     """All the journals of one kind. `events` is the union of its tagged records, and `format` their version."""
 
-    def __init__(self, store: Store, kind: str, events: Any, format: int = 1) -> None:
+    def __init__(self, store: "Store", kind: str, events: Any, format: int = 1) -> None:
         if not re.fullmatch("[a-z]+(-[a-z]+)*", kind):
             raise ValueError(f"A kind of journal is lower-case words and hyphens, not {kind!r}.")
         self.store = store

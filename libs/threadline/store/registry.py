@@ -1,15 +1,23 @@
 """Agents, toolboxes and providers. They outlast their services, so that work for one that is down can wait."""
 
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from threadline.bus import Bus
-from threadline.core.values import Record, encode
+from threadline.core.values import Failure, Record, check_name, encode
+from threadline.errors import InvalidError
 from threadline.store.reading import scan
 from threadline.store.subjects import Subjects
 
+if TYPE_CHECKING:
+    from threadline.store.runtime_agents import RuntimeAgent
+
 MAX_NAMES_SHOWN = 50
+
+PUBLISH, LATER, CLOCK = BUILT_IN = ("threadline.publish", "threadline.later", "threadline.clock")
+"""Workflows that every agent service has. They are not registered, so they can be sent work before one has started."""
 
 
 class Info(Record, frozen=True, forbid_unknown_fields=False):
@@ -23,6 +31,11 @@ class AgentInfo(Info, frozen=True):
     toolboxes: tuple[str, ...] = ()
     input_schema: dict[str, Any] = {}
     output_schema: dict[str, Any] = {}
+    version: str = ""
+    tags: tuple[str, ...] = ()
+    capabilities: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    topics: tuple[str, ...] = ()
 
 
 class ToolInfo(Info, frozen=True):
@@ -52,10 +65,16 @@ _KINDS = {AgentInfo: "agent", ToolboxInfo: "toolbox", ProviderInfo: "provider"}
 
 
 class Registry:
-    def __init__(self, bus: Bus, subjects: Subjects) -> None:
+    """What is deployed from files is there for every tenant, and comes before a tenant's run-time agent of its name."""
+
+    def __init__(
+        self, bus: Bus, subjects: Subjects, runtime_agents: "Callable[[str], Awaitable[Mapping[str, RuntimeAgent]]]"
+    ) -> None:
         self._bus = bus
         self._subjects = subjects
-        self._known: set[str] = set()
+        self._runtime_agents = runtime_agents
+        self._known: set[str] = set(BUILT_IN)
+        self._known_to: set[tuple[str, str]] = set()
 
     async def register(self, info: Registered) -> None:
         subject, data = self._subjects.registry(_KINDS[type(info)], info.name), encode(info)
@@ -76,19 +95,51 @@ class Registry:
                 latest.pop(stored.subject, None)
         return sorted(latest.values(), key=lambda info: info.name)
 
-    def has_seen(self, name: str) -> bool:
+    async def agents(self, tenant: str, *, stopped: bool = True) -> list[AgentInfo]:
+        """All that the tenant has, by name. Without `stopped`, only those that take new runs."""
+        made = await self._runtime_agents(tenant)
+        agents = {name: each.defined.info for name, each in made.items() if stopped or not each.stopped}
+        agents |= {info.name: info for info in await self.all(AgentInfo)}
+        return [agents[name] for name in sorted(agents)]
+
+    def has_seen(self, name: str, tenant: str) -> bool:
         """Whether `knows` would say yes without asking the bus."""
-        return name in self._known
+        return name in self._known or (tenant, name) in self._known_to
 
-    async def knows(self, name: str) -> bool:
-        if name not in self._known and await self._bus.last(
-            self._subjects.REGISTRY, self._subjects.registry("agent", name)
-        ):
+    async def knows(self, name: str, tenant: str | None = None) -> bool:
+        """With no `tenant`, whether it is deployed from files or built in."""
+        if name in self._known or (tenant, name) in self._known_to:
+            return True
+        if await self._bus.last(self._subjects.REGISTRY, self._subjects.registry("agent", name)):
             self._known.add(name)
-        return name in self._known
+            return True
+        if tenant is not None and _is_name(tenant) and name in await self._runtime_agents(tenant):
+            self._known_to.add((tenant, name))
+            return True
+        return False
 
-    async def explain_unknown(self, name: str) -> str:
-        names = [agent.name for agent in await self.all(AgentInfo)]
+    async def refusal(self, name: str, tenant: str) -> Failure | None:
+        """Why the agent takes no new run, if it does not."""
+        if await self.knows(name):
+            return None
+        if (made := (await self._runtime_agents(tenant)).get(name)) is None:
+            return Failure("not_found", await self.explain_unknown(name, tenant))
+        if made.stopped:
+            advice = "Start it with `threadline agents start`."
+            return Failure("agent_stopped", f"The agent {name!r} is stopped, and takes no new run. {advice}")
+        return None
+
+    async def explain_unknown(self, name: str, tenant: str) -> str:
+        names = [agent.name for agent in await (self.agents(tenant) if _is_name(tenant) else self.all(AgentInfo))]
         more = f" and {len(names) - MAX_NAMES_SHOWN} more" if len(names) > MAX_NAMES_SHOWN else ""
         known = f"The agents are: {', '.join(names[:MAX_NAMES_SHOWN])}{more}." if names else "None has registered yet."
         return f"There is no agent {name!r}. {known}"
+
+
+def _is_name(tenant: str) -> bool:
+    """One that comes from a subject may be anything."""
+    try:
+        check_name("tenant", tenant)
+    except InvalidError:
+        return False
+    return True

@@ -61,6 +61,7 @@ class Subjects:
         self.model_calls = f"{ns}.call.llm"
         self.embedding_calls = f"{ns}.call.embed"
         self.memory_calls = f"{ns}.call.memory"
+        self.agent_checks = f"{ns}.call.agents"
         self.roll_call = f"{ns}.ping"
         self.streams = (
             Stream(self.LOG, self.every_log, echo=(self.every_log, f"{ns}.feed.*.*.commit")),
@@ -88,6 +89,13 @@ class Subjects:
 
     def journal(self, journal: JournalName) -> str:
         return f"{self.namespace}.log.{token(journal.tenant)}.{_JOURNAL_MARK}{journal.kind}:{token(journal.name)}"
+
+    def journals(self, kind: str, name: str) -> str:
+        """A pattern for that journal in every tenant."""
+        return f"{self.namespace}.log.*.{_JOURNAL_MARK}{kind}:{token(name)}"
+
+    def journal_feeds(self, kind: str, name: str) -> str:
+        return f"{self.namespace}.feed.*.{_JOURNAL_MARK}{kind}:{token(name)}.commit"
 
     def feed(self, address: Address, kind: Literal["commit", "delta", "outcome", "*"] = "commit") -> str:
         return f"{self._of('feed', address)}.{kind}"

@@ -17,6 +17,8 @@ from threadline.core.thread import Thread
 from threadline.core.values import check_name
 from threadline.errors import InvalidError
 from threadline.failures import AgentTimeoutError, InitializationError, ProcessingError, ResourceError
+from threadline.topics import delivery
+from threadline.topics.audience import Channel
 from threadline.workflows import functions, generating, requests
 from threadline.workflows.replay import Replay
 from threadline.workflows.requests import checked, value_of
@@ -115,6 +117,19 @@ class WorkflowContext:
         The options are `name`, `timeout`, and `output` in place of its return annotation.
         """
         return await functions.compute(self._replay, function, arguments, **options)
+
+    async def publish(self, topic: str, message: Any, *, wait: bool = False) -> list[delivery.Receipt]:
+        """Start each subscriber. With `wait` they are this run's children, and it gives how each ended."""
+        return await self._send("topic", topic, message, wait)
+
+    async def broadcast(self, capability: str, message: Any, *, wait: bool = False) -> list[delivery.Receipt]:
+        """As `publish`, to every agent with a capability."""
+        return await self._send("capability", capability, message, wait)
+
+    async def _send(self, channel: Channel, name: str, message: Any, wait: bool) -> list[delivery.Receipt]:
+        if not wait:
+            self._replay.scheduler.current.note_act()
+        return await delivery.send(self, channel, name, message, wait)
 
     async def sleep(self, time: float | timedelta | datetime) -> None:
         """For some seconds, or until a time. It holds no worker meanwhile."""

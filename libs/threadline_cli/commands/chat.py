@@ -64,8 +64,8 @@ async def _unfinished_runs(agent: str, thread: str, client: "Client") -> list[st
     check_name("agent name", agent)
     check_name("thread id", thread)
     store, address = client.store, Address(client.tenant, thread)
-    if not await store.registry.knows(agent):
-        raise NotFoundError(await store.registry.explain_unknown(agent))
+    if not await store.registry.knows(agent, client.tenant):
+        raise NotFoundError(await store.registry.explain_unknown(agent, client.tenant))
     fold = await store.log.load(address, await store.log.head(address))
     return list(fold.thread.queue) if fold.agent == agent else []
 

@@ -16,6 +16,9 @@ from threadline.presence import Replica
 from threadline.store.inbox import Reference
 from threadline.store.journals import JournalCommit
 from threadline.store.registry import AgentInfo, ToolboxInfo
+from threadline.store.runtime_agents import AgentEvent
+from threadline.store.schedules import ScheduleEvent
+from threadline.store.subscriptions import SubscriptionEvent
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
@@ -34,6 +37,9 @@ MESSAGES: dict[str, Any] = {
     "toolbox": ToolboxInfo,
     "replica": Replica,
     "memory_commit": JournalCommit[MemoryEvent],
+    "agents_commit": JournalCommit[AgentEvent],
+    "schedules_commit": JournalCommit[ScheduleEvent],
+    "subscriptions_commit": JournalCommit[SubscriptionEvent],
     "memory_request": MemoryRequest,
     "memory_reply": MemoryReply,
     "embed": Embed,
@@ -43,7 +49,7 @@ MESSAGES: dict[str, Any] = {
 
 def message_schema(name: str) -> dict[str, Any]:
     schema = msgspec.json.schema(MESSAGES[name])
-    if name in ("commit", "memory_commit", "call", "signal"):
+    if name.endswith("commit") or name in ("call", "signal"):
         schema = _open_ended(schema)
     return {"$schema": DIALECT, "title": name, **_portable(schema)}
 

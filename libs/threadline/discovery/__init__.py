@@ -1,0 +1,1 @@
+"""Finding registered agents by what they can do and by their types."""

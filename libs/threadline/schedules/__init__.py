@@ -1,0 +1,1 @@
+"""Cron and delayed starts, on the timers of ordinary workflows."""

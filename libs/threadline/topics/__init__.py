@@ -1,0 +1,1 @@
+"""Topics and broadcasts: one message that starts a run of each of several agents."""
