@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from threadline.agents import Agent
+from threadline.composition.parts import label_of
 from threadline.config import Config
 from threadline.config.files import suggest
+from threadline.config.links import flaws_in
 from threadline.config.runtime_agents import build_agent
 from threadline.discovery.capabilities import unmet
 from threadline.errors import SetupError
@@ -44,16 +46,18 @@ def _check_calls(agent: AnyAgent, agents: Mapping[str, AnyAgent], registered: li
     for name in _calls(agent):
         if name not in names:
             raise SetupError(f"There is no agent {name!r:.80}. {suggest(name, names)}")
-    # A model decides whether to call, so only a ring of patterns can never end.
-    paths, seen = [[agent.name]], set[str]()
-    while paths:
-        path = paths.pop()
-        if (last := agents.get(path[-1])) is not None and not last.needs_model and last.name not in seen:
-            seen.add(last.name)
-            if agent.name in _calls(last):
-                raise SetupError(f"These agents would call each other in a cycle: {' > '.join([*path, agent.name])}.")
-            paths += [[*path, name] for name in _calls(last)]
+    # All that is known of one that is deployed from files is its types.
+    called = {name for each in agents.values() for name in _calls(each)} - agents.keys()
+    deployed: dict[str, AnyAgent] = {
+        info.name: Agent(info.name, input=info.input_schema, output=info.output_schema)
+        for info in registered
+        if info.name in called
+    }
+    # A flaw between others, which a later deployment has made, must not stand in the way of this one.
+    for flaw in flaws_in({**deployed, **agents}, names):
+        if flaw.agent == agent.name or agent.name in _calls(agents[flaw.agent]) or flaw.name != flaw.agent:
+            raise SetupError(flaw.text)
 
 
 def _calls(agent: AnyAgent) -> list[str]:
-    return [each if isinstance(each, str) else each.label for each in agent.reaches()]
+    return list(map(label_of, agent.reaches()))

@@ -109,3 +109,29 @@ async def test_a_bad_definition_is_refused_with_its_reason_and_nothing_is_stored
     with pytest.raises(ConflictError):
         await system.client.stop_agent("deployed")
     assert await system.store.runtime_agents.journal("default").head() == START
+
+
+async def test_a_pattern_is_checked_with_its_peers_and_a_run_keeps_the_definition_that_it_began_with(system):
+    @workflow
+    async def gate(ctx, text: str) -> str:
+        return f"{text}, {await ctx.ask('Well?')}"
+
+    await system.start(gate, listener("a"), listener("b"), listener("sum", input=list[int]), services=["agent"])
+    client = system.client
+    await client.set_agent("line", {"type": "chain", "sequence": ["gate", "a"], "topics": ["t"]})
+    await client.set_agent("outer", {"type": "parallel", "fan_out": ["line", "b"]})
+    [question] = (await client.run("line", "one", thread="t")).waiting
+    await client.set_agent("line", {"type": "chain", "sequence": ["b"]})
+    await system.stop("agent")
+    await system.add("agent")
+    assert (await client.answer("t", question.id, text="yes", wait=None)).output == "a got one, yes"
+    assert (await client.run("outer", "two")).output == ["b got two"] * 2
+
+    for definition, said in [
+        ({"type": "chain", "sequence": ["outer"]}, "in a cycle"),
+        ({"type": "chain", "sequence": ["gat"]}, "no agent 'gat'.*gate"),
+        ({"type": "chain", "sequence": ["gate", "sum"]}, "a list"),
+        ({"model": "passthrough"}, "cannot become"),
+    ]:
+        with pytest.raises(InvalidError, match=said):
+            await client.set_agent("line", definition)

@@ -13,6 +13,7 @@ from threadline.runnable import Flow
 SHARED_KEYS = (
     *("description", "input", "output", "model", "params", "budget", "on_busy", "approval_timeout"),
     *("plugins", "guardrails", "state"),
+    *("version", "tags", "capabilities", "requires", "topics", "schedules"),
 )
 """Those that any pattern may have, as a model agent does."""
 

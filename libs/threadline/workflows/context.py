@@ -18,7 +18,6 @@ from threadline.core.values import check_name
 from threadline.errors import InvalidError
 from threadline.failures import AgentTimeoutError, InitializationError, ProcessingError, ResourceError
 from threadline.topics import delivery
-from threadline.topics.audience import Channel
 from threadline.workflows import functions, generating, requests
 from threadline.workflows.replay import Replay
 from threadline.workflows.requests import checked, value_of
@@ -120,16 +119,11 @@ class WorkflowContext:
 
     async def publish(self, topic: str, message: Any, *, wait: bool = False) -> list[delivery.Receipt]:
         """Start each subscriber. With `wait` they are this run's children, and it gives how each ended."""
-        return await self._send("topic", topic, message, wait)
+        return await delivery.send(self, "topic", topic, message, wait)
 
     async def broadcast(self, capability: str, message: Any, *, wait: bool = False) -> list[delivery.Receipt]:
         """As `publish`, to every agent with a capability."""
-        return await self._send("capability", capability, message, wait)
-
-    async def _send(self, channel: Channel, name: str, message: Any, wait: bool) -> list[delivery.Receipt]:
-        if not wait:
-            self._replay.scheduler.current.note_act()
-        return await delivery.send(self, channel, name, message, wait)
+        return await delivery.send(self, "capability", capability, message, wait)
 
     async def sleep(self, time: float | timedelta | datetime) -> None:
         """For some seconds, or until a time. It holds no worker meanwhile."""
