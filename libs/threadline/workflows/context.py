@@ -17,6 +17,7 @@ from threadline.core.thread import Thread
 from threadline.core.values import check_name
 from threadline.errors import InvalidError
 from threadline.failures import AgentTimeoutError, InitializationError, ProcessingError, ResourceError
+from threadline.topics import delivery
 from threadline.workflows import functions, generating, requests
 from threadline.workflows.replay import Replay
 from threadline.workflows.requests import checked, value_of
@@ -115,6 +116,14 @@ class WorkflowContext:
         The options are `name`, `timeout`, and `output` in place of its return annotation.
         """
         return await functions.compute(self._replay, function, arguments, **options)
+
+    async def publish(self, topic: str, message: Any, *, wait: bool = False) -> list[delivery.Receipt]:
+        """Start each subscriber. With `wait` they are this run's children, and it gives how each ended."""
+        return await delivery.send(self, "topic", topic, message, wait)
+
+    async def broadcast(self, capability: str, message: Any, *, wait: bool = False) -> list[delivery.Receipt]:
+        """As `publish`, to every agent with a capability."""
+        return await delivery.send(self, "capability", capability, message, wait)
 
     async def sleep(self, time: float | timedelta | datetime) -> None:
         """For some seconds, or until a time. It holds no worker meanwhile."""
