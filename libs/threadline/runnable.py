@@ -246,7 +246,9 @@ def function(work: Callable[..., Any], **options: Any) -> Flow[Any, Any]:
         return await ctx.step(work, copy.deepcopy(input) if takes is Any else input, **options)
 
     label = options.get("name") or getattr(work, "__name__", "function")
-    return Flow(label, run, input=takes, output=options.get("output") or gives, may_act=is_keyed)
+    return Flow(
+        label, run, input=takes, output=options.get("output") or gives, may_act=is_keyed and not options.get("harmless")
+    )
 
 
 def types_of(work: Callable[..., Any], inputs: int = 1) -> tuple[Any, ...]:

@@ -17,8 +17,10 @@ from threadline.core.thread import Thread
 from threadline.core.values import check_name
 from threadline.errors import InvalidError
 from threadline.failures import AgentTimeoutError, InitializationError, ProcessingError, ResourceError
+from threadline.memory.options import ScopeKind
 from threadline.topics import delivery
 from threadline.workflows import functions, generating, requests
+from threadline.workflows.memories import RecordedMemories
 from threadline.workflows.replay import Replay
 from threadline.workflows.requests import checked, value_of
 
@@ -55,6 +57,14 @@ class WorkflowContext:
         """When the run will fail, if it or a run above it has a timeout."""
         due = self._replay.run.progress.alarms.get(TIMEOUT_ALARM)
         return None if due is None else datetime.fromtimestamp(due, UTC)
+
+    @property
+    def memory(self) -> RecordedMemories:
+        """The scope that the workflow declares, or the user's if it declares none."""
+        return RecordedMemories(self._replay, None)
+
+    def memory_of(self, scope: ScopeKind) -> RecordedMemories:
+        return RecordedMemories(self._replay, scope)
 
     @property
     def acts(self) -> int:
@@ -113,7 +123,8 @@ class WorkflowContext:
     async def step(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Call a function here and record its result. It is called again if its worker dies before that.
 
-        The options are `name`, `timeout`, and `output` in place of its return annotation.
+        The options are `name`, `timeout`, `output` in place of its return annotation, and `harmless`, which says that
+        a function that takes a `ToolContext` does not rely on its idempotency key.
         """
         return await functions.compute(self._replay, function, arguments, **options)
 

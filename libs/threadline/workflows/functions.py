@@ -49,6 +49,7 @@ async def compute(
     name: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     output: Any = None,
+    harmless: bool = False,
 ) -> Any:
     if not callable(function):
         if inspect.iscoroutine(function):
@@ -59,10 +60,13 @@ async def compute(
     checked(ProcessingError, check_seconds, "A step's timeout", timeout)
     gives = Boundary(hints.get("return", Any) if output is None else output)
     given = fingerprint({str(index): _shown(each) for index, each in enumerate(arguments)})
-    effect = Compute(label, given, keyed=bool(contexts_in(hints)))
+    effect = Compute(label, given, keyed=bool(contexts_in(hints)) and not harmless)
 
     def begin(draft: Draft, id: str, _: object) -> None:
         draft.add(ev.StepStarted(replay.run.id, id, effect))
+
+    def fits(recorded: object) -> bool:
+        return isinstance(recorded, Compute) and (recorded.name, recorded.digest) == (label, given)
 
     async def work(context: ToolContext) -> Value | Failure:
         bound = partial(function, **dict.fromkeys(contexts_in(hints), context))
@@ -74,9 +78,7 @@ async def compute(
         except Exception as error:
             return Failure("invalid_output", str(error)) if isinstance(error, InvalidError) else failure_of(error)
 
-    request = Request(
-        f"function {label}, perhaps with other arguments", begin, lambda recorded: recorded == effect, work=work
-    )
+    request = Request(f"function {label}, perhaps with other arguments", begin, fits, work=work)
     return checked(ProcessingError, gives.load, f"result of {label}", value_of(await replay.perform(request)))
 
 
