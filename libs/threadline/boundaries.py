@@ -113,7 +113,7 @@ def _written(what: str, value: Any) -> bytes:
 def _is_json(text: str) -> bool:
     try:
         check_depth("text", msgspec.json.decode(text))
-    except (msgspec.DecodeError, InvalidError, RecursionError):
+    except (msgspec.DecodeError, InvalidError, RecursionError, UnicodeError):
         return False
     return True
 

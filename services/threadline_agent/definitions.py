@@ -16,7 +16,7 @@ from threadline.threads import Threads
 from threadline.workflows.declaration import Workflow
 from threadline_agent.hooks import Hooks
 from threadline_agent.outputs import OutputReader
-from threadline_agent.programs import Program, no_longer_a_workflow
+from threadline_agent.programs import Program, no_function
 from threadline_agent.team import Team
 
 
@@ -40,7 +40,7 @@ def define(agent: Agent, team: Team, store: Store, threads: Threads, resources: 
 
     def work(thread: Thread, run: RunState, step: Step) -> Coroutine[Any, Any, Result | Failure]:
         if isinstance(step.effect, Compute):
-            return program.compute(definition, thread, run, step) if program else no_longer_a_workflow()
+            return program.compute(definition, thread, run, step) if program else no_function()
         return hooks.consult(definition, thread, run, step)
 
     program = Program(agent, store, threads, resources) if isinstance(agent, Workflow) else None

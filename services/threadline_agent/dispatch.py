@@ -102,8 +102,9 @@ class Dispatch:
         running, movable = _running(thread), _movable(thread)
         for attempt in self._reported:
             await self._store.bus.publish_at_leisure(self._holder(attempt), _CONFIRM)
+        heard = {*self._reported, *self._lost(draft)}
         for attempt in self._were_running:
-            if attempt not in running and attempt not in self._reported and attempt not in self._lost(draft):
+            if attempt not in running and attempt not in heard:
                 self._tasks.spawn(self._abandon(attempt))
         self._reported = []
         for tasks in (self._couriers, self._local):
@@ -113,9 +114,9 @@ class Dispatch:
             if not doubter.done():
                 doubter.set_result(None)
 
-        begun = [
+        begun = {
             (event.run, event.step) for event in draft.events if isinstance(event, ev.StepStarted | ev.StepRetried)
-        ]
+        }
         for attempt, step in movable.items():
             if isinstance(step.effect, Local):
                 if attempt not in self._local:
@@ -152,7 +153,7 @@ class Dispatch:
     def _lost(self, draft: Draft) -> list[Attempt]:
         """Attempts whose executor may only be slow. They are left to finish, since a late result settles the doubt."""
         lost = [(event.run, event.step) for event in draft.events if isinstance(event, ev.StepLost)]
-        return [attempt for attempt in draft.thread.unheard if attempt[:2] in lost]
+        return [attempt for attempt in draft.thread.unheard if attempt[:2] in lost] if lost else []
 
     def stop(self) -> None:
         for task in (*self._couriers.values(), *self._local.values()):

@@ -72,7 +72,7 @@ class Owner:
         """The cursor of this owner's last commit."""
         self._polled_at = asyncio.get_running_loop().time()
         self._must_poll = False
-        self._armed: list[Alarm] = []
+        self._armed: set[Alarm] = set()
         self._posted: tuple[int, list[Returned]] = (0, [])
         """How many letters have been sent since the last commit, and what came back undelivered."""
         self._is_leaving = False
@@ -144,7 +144,7 @@ class Owner:
         self._fold = fold = await persist(lambda: self._store.log.load(self._address, head))
         was_released = fold.lease is None
         if was_released:
-            self._armed = admission.alarms(fold.thread)
+            self._armed = set(admission.alarms(fold.thread))
         claims = 0 if was_released and self._delivery.count == 1 else 1 + (fold.head.claims if fold.head else 0)
 
         # One run that kills its worker takes its neighbours down with it. Suspects go one at a time, so that only the
@@ -215,7 +215,7 @@ class Owner:
         await dispatch.follow(draft, () if has_more else doubters)
         for alarm in alarms:
             await persist(partial(self._store.inbox.send_when_due, self._address, self._agent.name, alarm))
-        self._armed = all_alarms
+        self._armed = set(all_alarms)
         if letters:
             self._posted = len(letters), await post.send(self._store, self._address.tenant, self._agent.name, letters)
         if has_more or alarms or letters or (self._is_leaving and not dispatch.is_working_here):
@@ -255,15 +255,17 @@ class Owner:
 
     async def _announce(self, draft: Draft) -> None:
         """Spare callers who want only a run's outcome from reading every commit."""
-        for event in draft.events:
-            if isinstance(event, RunCompleted | RunFailed | RunCancelled) or (
-                isinstance(event, StepStarted) and isinstance(event.effect, Ask)
-            ):
-                runs = draft.thread.runs
-                for run in map(runs.__getitem__, (event.run, *runs[event.run].progress.followers)):
-                    data = encode(Outcome(view(draft.thread, self._agent.name, run), run.fingerprint))
-                    subject = self._store.subjects.feed(self._address, "outcome")
-                    await self._store.bus.publish(subject, data if len(data) <= MAX_MESSAGE_BYTES else b"")
+        runs = draft.thread.runs
+        for id in dict.fromkeys(
+            event.run
+            for event in draft.events
+            if isinstance(event, RunCompleted | RunFailed | RunCancelled)
+            or (isinstance(event, StepStarted) and isinstance(event.effect, Ask))
+        ):
+            for run in map(runs.__getitem__, (id, *runs[id].progress.followers)):
+                data = encode(Outcome(view(draft.thread, self._agent.name, run), run.fingerprint))
+                subject = self._store.subjects.feed(self._address, "outcome")
+                await self._store.bus.publish(subject, data if len(data) <= MAX_MESSAGE_BYTES else b"")
 
     async def _commit(self, draft: Draft, cursor: int, lease: int | None, claims: int = 0) -> None:
         fold = self._fold

@@ -45,16 +45,14 @@ class Program:
         self, agent: Definition, thread: Thread, run: RunState, step: Step
     ) -> Coroutine[Any, Any, Value | Failure]:
         replay, address = self._take(agent, thread, run), thread.address
-        if step.id not in replay.requests:
-            replay.catch_up()
-        work = replay.requests[step.id][1].work if step.id in replay.requests else None
+        work = replay.work_for(step.id)
         self._keep(address, replay)
         key = address.key(run.id, step.id)
         where = (address.tenant, address.thread, run.id, step.id, step.attempt, agent.name, run.user, run.metadata)
 
         async def perform() -> Value | Failure:
-            if work is None:  # The run is paused, so nothing has yet noticed that its code has moved on.
-                return Failure(UNKNOWN_OUTCOME, "The workflow's code did not ask for it.")
+            if work is None:
+                return await no_function()
             THREADS.set(self._threads)
             resources = self._resources.of(self._workflow.resources)
             memory = MemoryAccess(self._store, self._workflow.memory_options)
@@ -93,5 +91,6 @@ class Program:
         return checked(ProcessingError, workflow.gives.dump, "output", output)
 
 
-async def no_longer_a_workflow() -> Failure:
-    return Failure("code_changed", "The agent is no longer a workflow, so this step has no function.")
+async def no_function() -> Failure:
+    """The run is paused, so nothing has yet noticed that its code has moved on. The step is tried again after that."""
+    return Failure(UNKNOWN_OUTCOME, "The agent's code did not ask for it.")

@@ -94,7 +94,8 @@ def _wake(draft: Draft, run: RunState, alarm: Alarm) -> None:
     step = run.steps.get(alarm.step)
     if step is not None and step.due == alarm.due:
         draft.add(ev.TimerFired(run.id, step.id))
-        if isinstance(step.effect, Sleep):
+        # A signal that came first goes first, since this may be its timeout. The workflow then ends the sleep.
+        if isinstance(step.effect, Sleep) and run.next_signal is None:
             draft.add(ev.StepCompleted(run.id, step.id, Value()))
         elif isinstance(step.effect, Ask) and step.effect.expires is not None:
             draft.add(ev.StepFailed(run.id, step.id, Failure(asking.EXPIRED, "Nobody answered in time.")))
@@ -131,7 +132,7 @@ def objection(thread: Thread, command: Command | Notice) -> Failure | None:
         case Signal() if command.id not in (run := thread.runs[command.run]).signalled:
             if run.is_over:
                 return Failure("conflict", f"The run {run.id!r} has ended, so it takes no signal.")
-            if sum(map(len, run.progress.signals.values())) >= MAX_SIGNALS:
+            if len(run.progress.signals) >= MAX_SIGNALS:
                 return Failure("busy", f"The run has {MAX_SIGNALS} signals that it has not taken, which is the limit.")
         case Answer():
             return _objection_to_answer(thread, command)

@@ -52,6 +52,8 @@ def record(draft: Draft, run: RunState, ending: Ending) -> None:
     if note is not None and ending.status == "completed" and run.turn == 0:
         # No model spoke, so the output is the answer. A child's thread has no later message to read it.
         note = as_text(ending.output) if run.parent is None else None
+    if note is not None and (handoff := run.handoff):
+        note += f" [The conversation was not handed to {handoff.agent} after all.]"
     if ending.status == "completed":
         draft.add(ev.RunCompleted(run.id, ending.output, ending.stop_reason, note))
     else:

@@ -1,4 +1,4 @@
-"""What follows a lost attempt, and a run that keeps killing its worker.
+"""What follows a lost attempt, a run that keeps killing its worker, and one whose code has changed.
 
 safe to repeat          tried again, up to MAX_ATTEMPTS
 anything else           never tried again without a decision, which comes from the first of:
@@ -26,6 +26,9 @@ from threadline.core.steps import (
 from threadline.core.values import Failure, as_text
 
 MAX_ATTEMPTS = 5
+
+SHORTEST_LOOK, LONGEST_LOOK = 2.0, 300.0
+"""A run whose code has changed looks again after a quarter of its wait so far, within these bounds."""
 
 
 def recover(draft: Draft, run: RunState) -> None:
@@ -98,6 +101,23 @@ def park(draft: Draft, claims: int) -> None:
         return
     text = f"{claims} workers in a row stopped while they held this run. Mend the cause, then retry it."
     ask(draft, run, f"parked/{draft.thread.position}", "parked", text)
+
+
+def fits_code(draft: Draft, run: RunState, agent: str, mismatch: str | None) -> bool:
+    """Hold the run while there is a `mismatch` between its code and its record, and let it go once there is none."""
+    question = run.asking("code_changed")
+    if mismatch is None:
+        if question is not None:
+            draft.add(ev.StepFailed(run.id, question.id, Failure("superseded", "The code fits the record again.")))
+        return True
+    if question is None:
+        text = f"{agent} no longer fits this run's record. {mismatch} The run then goes on by itself."
+        ask(draft, run, id := f"code_changed/{draft.thread.position}", "code_changed", text)
+        question = run.steps[id]
+    if question.due is None:
+        rest = min(max((draft.now - question.since) / 4, SHORTEST_LOOK), LONGEST_LOOK)
+        draft.add(ev.TimerSet(run.id, question.id, round(draft.now + rest, 3)))
+    return False
 
 
 def may_move(run: RunState) -> bool:

@@ -8,7 +8,18 @@ from threadline.core.events import Conflict
 from threadline.core.messages import NO_USAGE, Prompt, Text, ToolCall, ToolResult, Usage
 from threadline.core.options import NO_OPTIONS, Options, Parent
 from threadline.core.spending import Share
-from threadline.core.steps import Ask, Effect, Exchange, Patch, Question, Reason, Result, ToolOutput
+from threadline.core.steps import (
+    Ask,
+    AwaitSignal,
+    Effect,
+    Exchange,
+    HandOff,
+    Patch,
+    Question,
+    Reason,
+    Result,
+    ToolOutput,
+)
 from threadline.core.values import Failure, Record
 
 RUN_END = "run_end"
@@ -87,8 +98,8 @@ class Progress(Struct, omit_defaults=True):
     """The steps whose child has yet to say what it spent."""
     handoffs: list[int] = []
     """The turns that ended in one."""
-    signals: dict[str, list[Any]] = {}
-    """Values that no step has taken yet, by name."""
+    signals: list[tuple[str, Any]] = []
+    """The name and value of each that no step has taken yet, as they came."""
     begun: int = 0
     finished: list[str] = []
     """A workflow's own steps: how many have begun, and the order in which they ended."""
@@ -152,6 +163,21 @@ class RunState(Struct, omit_defaults=True):
         asks = self.asks
         blocked = {step.id for step, _ in asks} | {ask.of for _, ask in asks if ask.origin is not None}
         return bool(asks) and all(step.id in blocked for step in self.open_steps if step.state == "running")
+
+    @property
+    def handoff(self) -> HandOff | None:
+        """The one that this turn chose, until it takes effect."""
+        if self.turn in self.progress.handoffs:
+            return None
+        return next((step.effect for step in self.steps.values() if isinstance(step.effect, HandOff)), None)
+
+    @property
+    def next_signal(self) -> tuple[Step, Any] | None:
+        """The oldest signal that a step waits for, with the step that has waited longest for it."""
+        if not self.progress.signals:
+            return None
+        takers = {step.effect.name: step for step in reversed(self.open_steps) if isinstance(step.effect, AwaitSignal)}
+        return next(((takers[name], value) for name, value in self.progress.signals if name in takers), None)
 
     @property
     def is_parked(self) -> bool:

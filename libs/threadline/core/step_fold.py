@@ -155,7 +155,7 @@ def _complete(thread: "Thread", run: RunState, step: Step, result: Result) -> No
         case CallModel() as call, ModelReply():
             _hear(thread, run.progress, call, result, is_rewritten)
         case AwaitSignal(name=name), _:
-            del run.progress.signals[name][0]
+            del run.progress.signals[[each for each, _ in run.progress.signals].index(name)]
         case Keep(name="status"), Value(value=[str(part), str(status)]):
             run.statuses[part] = status
         case ListTools(toolbox=toolbox), ToolList(tools=tuple() as tools):

@@ -124,8 +124,9 @@ class Thread(Struct, omit_defaults=True):
             case ev.HandedOff():
                 self.handoff = event
                 run.progress.handoffs.append(run.turn)
+                run.progress.recalled = ""  # It was the other agent's to recall.
             case ev.SignalReceived():
-                run.progress.signals.setdefault(event.name, []).append(event.value)
+                run.progress.signals.append((event.name, event.value))
                 if event.id is not None:
                     run.signalled[event.id] = None
             case ev.RunJoined():

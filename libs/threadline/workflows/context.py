@@ -242,7 +242,8 @@ class WorkflowContext:
         ended = await self._replay.scheduler.branch(iter(works), limit, lambda strand: is_fatal(strand.error))
         if ended and is_fatal(ended[-1].error):
             ended[-1].result()
-        return [strand.error or strand.value for strand in sorted(ended, key=lambda strand: strand.index)]
+        ended.sort(key=lambda strand: strand.index)
+        return [strand.value if strand.error is None else strand.error for strand in ended]
 
     async def now(self) -> datetime:
         return datetime.fromtimestamp(await self._keep("now", lambda now: now), UTC)
@@ -261,7 +262,7 @@ class WorkflowContext:
         await self._keep("status", lambda now: [part, status])
 
     def patched(self, name: str) -> bool:
-        """True, except in a run that went past this place before the code asked. Put the old code in the `else`."""
+        """True, except throughout a run that went past its first use before the code asked. The `else` is old code."""
         checked(ProcessingError, check_name, "patch's name", name)
         return self._replay.is_patched(name)
 

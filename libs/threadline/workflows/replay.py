@@ -7,14 +7,14 @@ Nothing new is started until the code has caught up with the record and has aske
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple
 
-from threadline.core import asking, endings
+from threadline.core import endings, recovery
 from threadline.core import events as ev
 from threadline.core.draft import Draft
 from threadline.core.loop import budgets, calling
 from threadline.core.loop.definition import Definition
 from threadline.core.run_state import RunState, Step, is_workflow_step
 from threadline.core.spending import Budget
-from threadline.core.steps import AwaitSignal, CallAgent, Effect, Keep, Value
+from threadline.core.steps import CallAgent, Effect, Keep, Sleep, Value
 from threadline.core.values import Failure, as_text
 from threadline.failures import failure_of
 from threadline.tools import ToolContext
@@ -23,8 +23,7 @@ from threadline.workflows.strands import Scheduler, Strand, pause
 MAX_STEPS = 50_000
 """In one run. A workflow that needs more gives parts of its work to other agents."""
 
-SHORTEST_LOOK, LONGEST_LOOK = 2.0, 300.0
-"""A run whose code has changed looks again after a quarter of its wait so far, within these bounds."""
+Work = Callable[[ToolContext], Coroutine[Any, Any, Value | Failure]]
 
 
 class Request(NamedTuple):
@@ -33,7 +32,7 @@ class Request(NamedTuple):
     """Adds the events that start the step. If it is not there afterwards, this is called again later."""
     fits: Callable[[Effect], bool]
     spends: bool = False
-    work: Callable[[ToolContext], Coroutine[Any, Any, Value | Failure]] | None = None
+    work: Work | None = None
     may_act_unseen: bool = False
     """Whether, if it is dropped before it has reported, it must be taken to have acted."""
 
@@ -57,7 +56,7 @@ class Replay:
 
     async def perform(self, request: Request) -> Step:
         """The step at this strand's next place, once it has ended."""
-        strand = self.scheduler.current
+        strand = await self.scheduler.enter()
         id = strand.next_id()
         self.requests[id] = (strand, request)
         if (step := self.run.steps.get(id)) is None:
@@ -82,14 +81,19 @@ class Replay:
         return self.run.steps[id]
 
     def is_patched(self, name: str) -> bool:
-        """False if the run went past this place under code that did not ask."""
-        strand = self.scheduler.current
-        id = f"patched/{strand.path}{strand.count}/{name}"
+        """False if the run went past the first place that asks under code that did not. It is the same at the rest."""
+        id = f"patched/{name}"
         if id not in self._patches:
             is_new = id not in self.run.steps and len(self._claimed) == self.run.progress.begun
             self._patches[id] = is_new or id in self.run.steps
             self._unrecorded_patches += [id] * is_new
         return self._patches[id]
+
+    def work_for(self, step: str) -> Work | None:
+        """The function behind a recorded step, unless the code no longer asks for that very step."""
+        if step not in self.requests:
+            self.catch_up()
+        return self.requests[step][1].work if step in self.requests and not self._mismatch else None
 
     def catch_up(self) -> None:
         finished = self.run.progress.finished
@@ -109,7 +113,7 @@ class Replay:
         run = self.run
         while not run.is_over:
             self.catch_up()
-            if not self._may_go_on(draft):
+            if not recovery.fits_code(draft, run, self.agent.name, self._mismatch):
                 return
             added = len(draft.events)
             self._record(draft)
@@ -125,23 +129,7 @@ class Replay:
         self.scheduler.drop(self._root)
 
     def _differ(self, how: str) -> None:
-        self._mismatch = self._mismatch or how
-
-    def _may_go_on(self, draft: Draft) -> bool:
-        run, question = self.run, self.run.asking("code_changed")
-        if self._mismatch is None:
-            if question is not None:
-                draft.add(ev.StepFailed(run.id, question.id, Failure("superseded", "The code fits the record again.")))
-            return True
-        if question is None:
-            advice = "Put the code back, or guard the change with ctx.patched. The run then goes on by itself."
-            text = f"{self.agent.name} no longer fits this run's record. {self._mismatch} {advice}"
-            asking.ask(draft, run, id := f"code_changed/{draft.thread.position}", "code_changed", text)
-            question = run.steps[id]
-        if question.due is None:
-            rest = min(max((draft.now - question.since) / 4, SHORTEST_LOOK), LONGEST_LOOK)
-            draft.add(ev.TimerSet(run.id, question.id, round(draft.now + rest, 3)))
-        return False
+        self._mismatch = self._mismatch or f"{how} Put the code back, or guard the change with ctx.patched."
 
     def _record(self, draft: Draft) -> None:
         run = self.run
@@ -156,11 +144,15 @@ class Replay:
             elif step.state != "running":
                 calling.follow(draft, run, self.agent, step)
         self._dropped.clear()
-        for step in run.open_steps:
-            # One at a time, since its taker may win a race against another that waits for the same signal.
-            if isinstance(step.effect, AwaitSignal) and (values := run.progress.signals.get(step.effect.name)):
-                draft.add(ev.StepCompleted(run.id, step.id, Value(values[0])))
-                return
+        # One at a time, since its taker may win a race against another that waits for a signal, or against a sleep.
+        if signal := run.next_signal:
+            draft.add(ev.StepCompleted(run.id, signal[0].id, Value(signal[1])))
+            return
+        over = [
+            (step.effect.until, step.id) for step in run.open_steps if isinstance(step.effect, Sleep) and not step.due
+        ]
+        for _, id in sorted(over, key=lambda each: each[0]):
+            draft.add(ev.StepCompleted(run.id, id, Value()))
         if self._unbegun and not run.is_over:
             self._begin(draft)
 

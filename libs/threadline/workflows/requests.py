@@ -76,7 +76,8 @@ def sleep(run: RunState, until: Callable[[float], float]) -> Request:
     def begin(draft: Draft, id: str, _: object) -> None:
         due = round(max(min(until(draft.now), draft.now + MAX_SECONDS), draft.now - 1), 3)
         draft.add(ev.StepStarted(run.id, id, Sleep(due)))
-        draft.add(ev.TimerSet(run.id, id, due) if due > draft.now else ev.StepCompleted(run.id, id, Value()))
+        if due > draft.now:
+            draft.add(ev.TimerSet(run.id, id, due))
 
     return Request("sleep", begin, lambda effect: isinstance(effect, Sleep))
 

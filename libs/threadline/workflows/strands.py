@@ -17,6 +17,9 @@ from threadline.failures import ProcessingError
 
 _PAUSE = object()
 
+MAX_REFUSALS = 100
+"""Of steps that a dropped strand asks for. It is then left there, or a bare `except` in a loop would never end."""
+
 
 def _refuse() -> NoReturn:
     raise ProcessingError(
@@ -76,6 +79,7 @@ class Scheduler:
         self.ready: deque[Strand] = deque()
         self._current: Strand | None = None
         self._closing = 0
+        self._refusals = 0
 
     @property
     def current(self) -> Strand:
@@ -84,6 +88,15 @@ class Scheduler:
         if self._current is None:
             raise ProcessingError("A workflow's ctx cannot be used from inside a step or a task.", code="not_durable")
         return self._current
+
+    async def enter(self) -> Strand:
+        """The strand that asks for a step."""
+        if self._closing or self._current is None:
+            self._refusals += 1
+            if self._refusals > MAX_REFUSALS:
+                self._refusals = 0
+                await pause()
+        return self.current
 
     def run(self) -> None:
         """Until every strand has ended or waits."""
@@ -106,7 +119,7 @@ class Scheduler:
             _refuse()
         except StopIteration as stop:
             strand.value = stop.value
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except BaseException as error:
             strand.error = error
         strand.has_ended = True
         if strand.parent is not None:
@@ -115,9 +128,9 @@ class Scheduler:
 
     def drop(self, strand: Strand) -> None:
         strand.has_ended = True
-        self._closing += 1
+        self._closing, self._refusals = self._closing + 1, 0
         try:
-            with suppress(Exception):
+            with suppress(BaseException):
                 strand.coroutine.close()
         finally:
             self._closing -= 1
@@ -126,7 +139,7 @@ class Scheduler:
         self, works: Iterator[Awaitable[Any]], limit: int, is_last: Callable[[Strand], bool]
     ) -> list[Strand]:
         """Run `limit` of them at a time, until all have ended or one `is_last`. Gives them in the order they ended."""
-        parent = self.current
+        parent = await self.enter()
         place, numbered = parent.next_id(), enumerate(works)
         live: dict[Strand, None] = {}
         ended: list[Strand] = []

@@ -52,7 +52,7 @@ def call_as_tool(
 
 def hand_off(draft: Draft, run: RunState, step: str, name: str, arguments: dict[str, Any]) -> None:
     """Of several in one turn, the first that is allowed takes effect."""
-    if (chosen := _chosen(run)) is not None:
+    if (chosen := run.handoff) is not None:
         refusal = Failure("already_handed_off", f"The conversation goes to {chosen.agent}, so this did not run.")
     elif len(run.progress.handoffs) >= MAX_HANDOFFS:
         refusal = Failure("too_many_handoffs", f"This request has been handed off {MAX_HANDOFFS} times. Answer it now.")
@@ -67,12 +67,7 @@ def hand_off(draft: Draft, run: RunState, step: str, name: str, arguments: dict[
 
 def change_speaker(draft: Draft, run: RunState) -> bool:
     """Between turns. Says whether another agent now answers."""
-    chosen = _chosen(run)
-    if chosen is None or run.turn in run.progress.handoffs:
+    if (chosen := run.handoff) is None:
         return False
     draft.add(ev.HandedOff(run.id, chosen.agent, chosen.context))
     return True
-
-
-def _chosen(run: RunState) -> HandOff | None:
-    return next((step.effect for step in run.steps.values() if isinstance(step.effect, HandOff)), None)

@@ -43,7 +43,7 @@ def _move(draft: Draft, run: RunState, agent: Definition) -> None:
     action = run.options.action
     if action is not None and not isinstance(action, Complete):
         actions.perform(draft, run, agent, action)
-    elif not turns.hear_input(draft, run):
+    elif not turns.hear_input(draft, run) or (action is None and not _is_same_kind(draft, run, agent)):
         return
     elif agent.program is not None and action is None:
         agent.program(draft, run)
@@ -52,6 +52,18 @@ def _move(draft: Draft, run: RunState, agent: Definition) -> None:
             _start(draft, message, agent, "to_join")
         else:
             turns.begin_turn(draft, run, agent)
+
+
+def _is_same_kind(draft: Draft, run: RunState, agent: Definition) -> bool:
+    """A model would do a workflow's steps again, and a workflow a model's."""
+    if agent.program is not None and run.turn == 0:
+        return True  # Its replay compares each step.
+    mismatch = None
+    if agent.program is not None:
+        mismatch = "It began as a model agent, and is now a workflow. Put the agent back."
+    elif run.progress.begun:
+        mismatch = "It began as a workflow, and is now a model agent. Put the workflow back."
+    return recovery.fits_code(draft, run, agent.name, mismatch)
 
 
 def _start(

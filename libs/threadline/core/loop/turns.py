@@ -155,11 +155,11 @@ def begin_turn(draft: Draft, run: RunState, agent: Definition) -> None:
 
 def _is_briefed(draft: Draft, run: RunState, agent: Definition) -> bool:
     """Whether the run knows its tools, and has recalled what bears on its input."""
-    if agent.recall is not None and run.turn == 0:
-        if (step := run.steps.get("0/recall")) is None:
+    if agent.recall is not None and (run.turn == 0 or run.turn in run.progress.handoffs):
+        if (step := run.steps.get(id := f"{run.turn}/recall")) is None:
             toolbox, limit = agent.recall
             query = draft.thread.messages[run.progress.asked_at].text[:MAX_RECALL_CHARACTERS]
-            draft.add(ev.StepStarted(run.id, "0/recall", Fetch(toolbox, "recall", query, {"limit": str(limit)})))
+            draft.add(ev.StepStarted(run.id, id, Fetch(toolbox, "recall", query, {"limit": str(limit)})))
         elif step.state == "failed" and step.error is not None and step.error.code != CANCELLED:
             endings.fail(draft, run, step.error)
     if _has_tools(run) and not run.is_over:
