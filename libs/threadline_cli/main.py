@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from threadline.errors import SetupError, ThreadlineError, UnavailableError
+from threadline_cli.commands.agents import agents
 from threadline_cli.commands.answer import answer
 from threadline_cli.commands.cancel import cancel
 from threadline_cli.commands.chat import chat
@@ -19,11 +20,13 @@ from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
 from threadline_cli.commands.memory import memory
 from threadline_cli.commands.pausing import pause, resume
-from threadline_cli.commands.registries import agents, models, tools
+from threadline_cli.commands.registries import models, tools
 from threadline_cli.commands.run import run
+from threadline_cli.commands.schedules import schedules
 from threadline_cli.commands.serve import serve
 from threadline_cli.commands.signal import signal
 from threadline_cli.commands.status import status
+from threadline_cli.commands.topics import topics
 from threadline_cli.commands.waiting import waiting
 from threadline_cli.exits import Exit
 
@@ -69,7 +72,6 @@ for command in (
     resume,
     cancel,
     signal,
-    agents,
     graph,
     tools,
     models,
@@ -77,6 +79,9 @@ for command in (
     serve,
 ):
     app.command()(command)
+app.add_typer(agents, name="agents")
+app.add_typer(topics, name="topics")
+app.add_typer(schedules, name="schedules")
 app.add_typer(memory, name="memory")
 
 

@@ -22,6 +22,7 @@ from threadline.store import Store
 from threadline.store.books import JOURNAL
 from threadline.store.journals import Place
 from threadline.store.reading import scan
+from threadline.store.registry import AgentInfo
 from threadline.store.runtime_agents import AgentDefined, CheckAgent, Refused
 from threadline.store.subjects import address_of
 from threadline.tasks import Tasks, persist
@@ -120,8 +121,7 @@ class RuntimeAgents:
         self._read_through = through
 
     async def _serve(self, tenant: str) -> None:
-        agents, registry = (await self._staff(tenant)).agents, self._store.registry
-        agents = {name: agent for name, agent in agents.items() if not await registry.knows(name)}
+        agents = (await self._staff(tenant)).agents
         for name in agents:
             await self._consumers.add(name, partial(self._find, name))
         await declare_schedules(Client(self._store, tenant), agents)
@@ -141,10 +141,11 @@ class RuntimeAgents:
         if (staff := self._staffs.get(tenant)) is not None and staff.place == place:
             return staff
         agents: dict[str, AnyAgent] = {}
-        team = Team(agents, {info.name: info for info in await self._store.registry.agents(tenant)})
-        for name, entry in entries.items():
+        deployed = {info.name: info for info in await self._store.registry.all(AgentInfo)}
+        team = Team(agents, deployed)
+        for name in sorted(entries.keys() - deployed.keys()):
             with _left_to_others(tenant, name):
-                agents[name] = _pinned(_built(encode(entry.defined)), entry.defined)
+                agents[name] = _pinned(_built(encode(entries[name].defined)), entries[name].defined)
         for name, agent in agents.items():
             with _left_to_others(tenant, name):
                 team.definitions[name] = self._define(agent, team)

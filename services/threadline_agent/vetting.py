@@ -53,9 +53,9 @@ def _check_calls(agent: AnyAgent, agents: Mapping[str, AnyAgent], registered: li
         for info in registered
         if info.name in called
     }
-    # A flaw between others, which a later deployment has made, must not stand in the way of this one.
+    # A flaw that names no other agent is one of types. A later deployment may have made one between others.
     for flaw in flaws_in({**deployed, **agents}, names):
-        if flaw.agent == agent.name or agent.name in _calls(agents[flaw.agent]) or flaw.name != flaw.agent:
+        if flaw.name != flaw.agent or agent.name in (flaw.agent, *_calls(agents[flaw.agent])):
             raise SetupError(flaw.text)
 
 

@@ -8,7 +8,7 @@ from litestar.response.base import ASGIResponse
 from litestar.types import Message, Receive, Scope, Send
 
 from threadline.errors import UnavailableError
-from threadline_gateway import events, health, memory, registries, runs, waiting
+from threadline_gateway import agents, events, health, memory, registries, runs, schedules, topics, waiting
 from threadline_gateway.access import Access
 from threadline_gateway.context import Context, Request
 from threadline_gateway.openapi import OPERATIONS
@@ -35,6 +35,9 @@ ROUTES = (
     waiting.list_waiting,
     events.get_events,
     *memory.ROUTES,
+    *topics.ROUTES,
+    *schedules.ROUTES,
+    *agents.ROUTES,
     registries.list_agents,
     registries.list_tools,
     registries.list_providers,

@@ -11,7 +11,7 @@ from threadline.core.events import Event
 from threadline.core.runs import Run
 from threadline.memory import requests
 from threadline.memory.options import SCOPE_KINDS
-from threadline_gateway import events, memory, waiting
+from threadline_gateway import agents, events, memory, schedules, topics, waiting
 from threadline_gateway.access import OPEN_PATHS
 from threadline_gateway.health import Health, Readiness
 from threadline_gateway.incoming import MAX_WAIT_SECONDS
@@ -95,6 +95,17 @@ _MEMORY_PARAMETERS = (
     _parameter("after", "The `next` of the page before.", type="string"),
     _limit(requests.DEFAULT_PAGE, requests.MAX_PAGE),
 )
+_SUBSCRIBER = "/v1/topics/{topic}/subscribers/{agent}"
+_SUBSCRIPTIONS = {"200": _json("SubscriptionList", "By topic.")}
+_OF_TOPIC = _parameter("topic", "Only this topic's.", type="string")
+_REMOVED = {"200": _json("Removal", "It is no longer there.")}
+_SCHEDULE, _SCHEDULED = "/v1/schedules/{schedule}", {"200": _json("ListedSchedule", "The schedule.")}
+_AGENT, _LISTED = "/v1/agents/{agent}", {"200": _json("ListedAgent", "The agent.")}
+_AGENT_FILTERS = (
+    _parameter("capability", "Only agents with it, or with one below it.", type="string"),
+    _parameter("tag", "Only agents with it.", type="string"),
+)
+_PIPELINE = {"200": _json("Pipeline", "The agents, in order.")}
 
 OPERATIONS = (
     Operation("POST", "/v1/runs", "startRun", "Start a run", _RUN, body=NewRun),
@@ -120,7 +131,28 @@ OPERATIONS = (
         _PAST_RUNS,
         body=memory.MemorySearch,
     ),
-    Operation("GET", "/v1/agents", "listAgents", "List the agents", {"200": _json("AgentList", "By name.")}),
+    Operation("POST", "/v1/topics/{topic}/messages", "publish", "Publish", _RUN, body=topics.NewPublication),
+    Operation(
+        "POST", "/v1/capabilities/{capability}/messages", "broadcast", "Broadcast", _RUN, body=topics.NewPublication
+    ),
+    Operation("GET", "/v1/subscriptions", "listSubscriptions", "List subscriptions", _SUBSCRIPTIONS, (_OF_TOPIC,)),
+    Operation("PUT", _SUBSCRIBER, "subscribe", "Subscribe an agent", {"200": _json("Subscription", "Subscribed.")}),
+    Operation("DELETE", _SUBSCRIBER, "unsubscribe", "End a subscription", _REMOVED),
+    Operation("POST", "/v1/delayed-runs", "runLater", "Start an agent later", _RUN, body=schedules.NewDelayedRun),
+    Operation("GET", "/v1/schedules", "listSchedules", "List schedules", {"200": _json("ScheduleList", "By name.")}),
+    Operation("PUT", _SCHEDULE, "setSchedule", "Create or change a schedule", _SCHEDULED, body=schedules.NewSchedule),
+    Operation("GET", _SCHEDULE, "getSchedule", "Read a schedule", _SCHEDULED),
+    Operation("DELETE", _SCHEDULE, "deleteSchedule", "Delete a schedule", _REMOVED),
+    Operation("POST", _SCHEDULE + "/pause", "pauseSchedule", "Pause a schedule", _SCHEDULED),
+    Operation("POST", _SCHEDULE + "/resume", "resumeSchedule", "Resume a schedule", _SCHEDULED),
+    Operation(
+        "GET", "/v1/agents", "listAgents", "List the agents", {"200": _json("AgentList", "By name.")}, _AGENT_FILTERS
+    ),
+    Operation("GET", _AGENT, "getAgent", "Read an agent", _LISTED),
+    Operation("PUT", _AGENT, "setAgent", "Create or change a run-time agent", _LISTED, body=agents.NewAgent),
+    Operation("POST", _AGENT + "/stop", "stopAgent", "Have a run-time agent refuse new runs", _LISTED),
+    Operation("POST", _AGENT + "/start", "startAgent", "Have a stopped agent take runs again", _LISTED),
+    Operation("POST", "/v1/pipelines/search", "findPipeline", "Find a pipeline", _PIPELINE, body=agents.PipelineSearch),
     Operation("GET", "/v1/tools", "listTools", "List the toolboxes", {"200": _json("ToolboxList", "By name.")}),
     Operation("GET", "/v1/providers", "listProviders", "List the model providers", _PROVIDERS),
     Operation("GET", "/healthz", "getHealth", "Whether the gateway is alive", {"200": _json("Health", "Alive.")}),
@@ -172,7 +204,8 @@ def _schemas() -> Json:
     lists = (waiting.WaitingPage, AgentList, ToolboxList, ProviderList)
     memories = (requests.MemoryPage, requests.MemoryMatches, memory.Forgetting, memory.PastRuns)
     bodies = [operation.body for operation in OPERATIONS if operation.body]
-    types = (*bodies, Run, ThreadState, *lists, *memories, Health, Readiness, Problem, *get_args(Event))
+    teams = (topics.SubscriptionList, topics.Removal, schedules.ScheduleList, agents.Pipeline)
+    types = (*teams, *bodies, Run, ThreadState, *lists, *memories, Health, Readiness, Problem, *get_args(Event))
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     for name, schema in schemas.items():
         if name not in [form.__name__ for form in (*bodies, Attachment)]:

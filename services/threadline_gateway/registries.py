@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox
 from threadline_gateway.context import Request, context_of
+from threadline_gateway.incoming import query
 from threadline_gateway.replies import json_reply
 
 
@@ -23,7 +24,8 @@ class ProviderList(Struct):
 
 @get("/v1/agents")
 async def list_agents(request: Request) -> ASGIResponse:
-    return json_reply(AgentList(await context_of(request).client.agents()))
+    found = await context_of(request).client.agents(capability=query(request, "capability"), tag=query(request, "tag"))
+    return json_reply(AgentList(found))
 
 
 @get("/v1/tools")

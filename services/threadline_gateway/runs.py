@@ -101,14 +101,14 @@ async def start_run(request: Request) -> ASGIResponse:
         wait=min(wait, BRIEF_SECONDS),
     )
     if wait > BRIEF_SECONDS and not run.has_ended:
-        run = await _wait_for(request, run.thread, run.id, wait - BRIEF_SECONDS)
+        run = await wait_for(request, run.thread, run.id, wait - BRIEF_SECONDS)
     return json_reply(run)
 
 
 @get("/v1/threads/{thread:str}/runs/{run:str}")
 async def get_run(request: Request) -> ASGIResponse:
     wait = wait_seconds(query(request, "wait"))
-    return json_reply(await _wait_for(request, path_id(request, "thread"), path_id(request, "run"), wait))
+    return json_reply(await wait_for(request, path_id(request, "thread"), path_id(request, "run"), wait))
 
 
 @post("/v1/threads/{thread:str}/runs/{run:str}/cancel")
@@ -150,7 +150,7 @@ async def answer(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.answer(thread, waiting, **structs.asdict(new)))
 
 
-async def _wait_for(request: Request, thread: str, id: str, wait: float) -> Run:
+async def wait_for(request: Request, thread: str, id: str, wait: float) -> Run:
     """A gateway that is closing cuts the wait short, and replies with the run as it stands."""
     client = context_of(request).client
     if wait <= BRIEF_SECONDS:

@@ -25,11 +25,14 @@ async def test_real_replies_fit_the_document(refunds, open_gateway, start_projec
     await http.put("/v1/memory/user/ann/entries/diet", json={"value": "Vegan."})
     await start(http, thread="t", id="done")
     await start(http, [17], thread="t", id="waits")
+    await http.put("/v1/schedules/s", json={"agent": "support", "cron": "@yearly", "input": "Hi"})
+    await http.put("/v1/topics/t/subscribers/support")
     described = document()
+    ids = {"thread": "t", "kind": "user", "owner": "ann", "key": "diet", "agent": "support", "schedule": "s"}
 
     for template, run in [*((path, "waits") for path in described["paths"]), ("/v1/threads/{thread}/runs/{run}", "x")]:
         if (operation := described["paths"][template].get("get")) and template != "/metrics":
-            reply = await http.get(template.format(thread="t", run=run, kind="user", owner="ann", key="diet"))
+            reply = await http.get(template.format(run=run, **ids))
             response = operation["responses"].get(str(reply.status_code), operation["responses"]["default"])
             schema = response["content"][reply.headers["content-type"]]["schema"]
             jsonschema.validate(reply.json(), schema | {"components": described["components"]})

@@ -1,5 +1,6 @@
 """Starting an agent later, or at each tick of a schedule."""
 
+import asyncio
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -92,7 +93,7 @@ class Scheduling(Runs):
 
     async def schedules(self) -> list[ListedSchedule]:
         entries = await self.store.schedules.entries(self.tenant)
-        return [await self._list(name, entries[name]) for name in sorted(entries)]
+        return await asyncio.gather(*(self._list(name, entries[name]) for name in sorted(entries)))
 
     async def pause_schedule(self, name: str) -> ListedSchedule:
         """Runs that it has started go on."""

@@ -37,6 +37,17 @@ def build_agent(name: str, definition: dict[str, Any]) -> Agent[Any, Any]:
         raise SetupError(str(error).replace(str(document.mistake((), "")), "")) from None
 
 
+def typed_definition(document: Document) -> dict[str, Any]:
+    """A file of an agent's keys as JSON. Whether `1.10` is a number depends on its key, so it is validated."""
+    try:
+        definition = AgentConfig.model_validate(document.data).model_dump(mode="json", exclude_unset=True)
+    except ValidationError as error:
+        (whole := Document(document.file, "")).merge(document, ("agents", document.file.stem))
+        raise explain(whole, ("agents", document.file.stem), error.errors()) from None
+    # An empty key counts as left out, so a section that is switched off has to say so.
+    return definition | {key: False for key in ("compaction", "memory") if definition.get(key, True) is None}
+
+
 def _confine(section: AgentConfig) -> None:
     if section.skills:
         raise SetupError("A run-time agent cannot have `skills`, which are the worker's files. Declare it in a file.")

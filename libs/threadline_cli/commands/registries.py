@@ -1,19 +1,10 @@
-"""`threadline agents`, `tools` and `models`: what is registered on the bus."""
+"""`threadline tools` and `models`: what is registered on the bus."""
 
 from typing import Annotated
 
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON list, with nothing shortened.")]
-
-
-def agents(as_json: AsJson = False) -> None:
-    """List the agents, and whether a worker serves each."""
-    from threadline_cli.connection import with_client
-    from threadline_cli.terminal import listings, output
-
-    listed = with_client(lambda client: client.agents())
-    (output.print_json if as_json else listings.print_agents)(listed)
 
 
 def tools(as_json: AsJson = False) -> None:

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any, Literal, NamedTuple
 
 from threadline.core.thread import Address
+from threadline.store.books import JOURNAL
 from threadline.store.subjects import DEFAULT_NAMESPACE, DEFAULT_TENANT, JournalName, Subjects
 from threadline_cli.schemas.messages import MESSAGES
 
@@ -91,6 +92,15 @@ def channels() -> dict[str, Channel]:
             ("memory_commit",),
             "The writes to one scope of memory, kept in the LOG stream.",
         ),
+        **{
+            f"{kind}_journal": Channel(
+                subjects.journal(JournalName("{tenant}", kind, JOURNAL)),
+                "send",
+                (f"{kind}_commit",),
+                f"Changes to a tenant's {kind} at run time, kept in the LOG stream.",
+            )
+            for kind in ("agents", "schedules", "subscriptions")
+        },
         "embedding_calls": Channel(
             subjects.embedding_calls, "receive", ("embed",), "For the llm service's queue group.", ("embedded",)
         ),

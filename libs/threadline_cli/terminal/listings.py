@@ -2,32 +2,67 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox
+from threadline.client.schedules import ListedSchedule
 from threadline.core.runs import Waiting
 from threadline.logs import escape
 from threadline.store.registry import ToolInfo
+from threadline.topics.audience import Subscription
 from threadline_cli.terminal.output import notice, one_line, out, printable
 from threadline_cli.terminal.questions import how_to_answer, kind_of
 from threadline_cli.terminal.timeline import call_text
 
 MAX_CELL_CHARACTERS = 80
 
-_STYLES = {"offline": "red", "problem": "yellow"}
+_STYLES = {"offline": "red", "problem": "yellow", "stopped": "yellow", "paused": "yellow"}
 
 Row = tuple[str, ...]
 """A name, its status, and then any other cells."""
 
 
 def print_agents(agents: Sequence[ListedAgent]) -> None:
+    """The column of capabilities is there only if an agent has one."""
+    extra = int(any(each.capabilities for each in agents))
     rows = [
-        (each.name, _status(each.online), _join(each.models), _join([*each.tools, *each.toolboxes]), each.description)
+        (
+            each.name,
+            "stopped" if each.stopped else _status(each.online),
+            _join(each.models),
+            _join([*each.tools, *each.toolboxes]),
+            *[_join(each.capabilities)] * extra,
+            each.description,
+        )
         for each in agents
     ]
-    _print_table(("agent", "status", "models", "tools", "description"), rows)
+    _print_table(("agent", "status", "models", "tools", *["capabilities"] * extra, "description"), rows)
+
+
+def print_subscriptions(subscriptions: Sequence[Subscription]) -> None:
+    rows = [(each.topic, "declared" if each.declared else "added", each.agent) for each in subscriptions]
+    _print_table(("topic", "source", "agent"), rows, if_none="No agent is subscribed to a topic.")
+
+
+def print_schedules(schedules: Sequence[ListedSchedule]) -> None:
+    def local(time: float | None, zone: str) -> str:
+        return "-" if time is None else datetime.fromtimestamp(time, ZoneInfo(zone)).isoformat()
+
+    rows = [
+        (
+            each.name,
+            "paused" if each.paused else "active",
+            each.agent,
+            f"{each.cron} {each.timezone}",
+            local(each.next, each.timezone),
+            (each.last and (each.last.skipped or each.last.thread)) or "-",
+        )
+        for each in schedules
+    ]
+    _print_table(("schedule", "status", "agent", "cron", "next", "last"), rows, if_none="There is no schedule.")
 
 
 def print_toolboxes(toolboxes: Sequence[ListedToolbox]) -> None:
@@ -86,10 +121,12 @@ def _join(names: Iterable[str]) -> str:
     return ", ".join(names) or "-"
 
 
-def _print_table(headings: Row, rows: Sequence[Row], notes: Sequence[str] = ()) -> None:
+def _print_table(headings: Row, rows: Sequence[Row], notes: Sequence[str] = (), *, if_none: str = "") -> None:
     """Each row is one line however narrow the terminal, so that no name is broken and `grep` finds it."""
     if not rows:
-        notice(f"No {headings[0]} has registered. Each does when its service starts: see `threadline status`.")
+        notice(
+            if_none or f"No {headings[0]} has registered. Each does when its service starts: see `threadline status`."
+        )
         return
     table = [[one_line(cell, MAX_CELL_CHARACTERS) for cell in row] for row in (headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]

@@ -7,6 +7,7 @@ import sys
 import msgspec
 from rich.console import Console
 
+from threadline.core.runs import Run
 from threadline.core.values import as_text
 from threadline.logs import escape
 
@@ -54,3 +55,8 @@ def print_answer(output: object) -> None:
 
 def notice(text: str, style: str = "") -> None:
     err.print(printable(text), style=style, soft_wrap=True)
+
+
+def print_started(run: Run, whole: bool) -> None:
+    """Its thread and its id, as `cancel` and `events` take them."""
+    print_json(run) if whole else print(f"{escape(run.thread)} {escape(run.id)}")
