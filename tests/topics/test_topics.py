@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.waiting import until
-from threadline import Agent, workflow
+from threadline import Agent, Schedule, connect, workflow
 from threadline.client import Client
 from threadline.core.events import RunQueued
 from threadline.errors import ConflictError, InvalidError, NotFoundError, TooLargeError
@@ -130,3 +130,15 @@ async def test_a_cycle_of_topics_and_a_wide_cascade_meet_their_limits(system):
     assert await until(lambda: refused) == [(MAX_HOPS, "too_wide")]
     with pytest.raises(TooLargeError, match="publish to each other"):
         await system.client.publish("t", 1, metadata={CASCADE: {"hops": 2, "spread": MAX_SPREAD // 2 + 1}})
+
+
+async def test_the_blocking_client_makes_an_agent_and_publishes_and_schedules_for_it(system, nats_url, namespace):
+    def work():
+        with connect(nats_url, namespace=namespace, tenant="acme") as client:
+            client.set_agent("made", {"type": "chain", "sequence": ["a"]})
+            client.subscribe("t", "made")
+            return client.publish("t", 1, wait=None), client.set_schedule("s", "made", Schedule("@yearly", 1))
+
+    await system.start(listener("a"), services=["agent"])
+    run, schedule = await asyncio.to_thread(work)
+    assert (run.output[0]["output"], schedule.paused) == ("a got 1", False)
