@@ -1,6 +1,7 @@
 """Threads written by the real kernel: told by a test, or by `tests.support.chance`."""
 
 from tests.support.chance import AGENT, Chance, model_reply
+from tests.support.tree_chance import TreeChance
 from threadline.core import admission
 from threadline.core import events as ev
 from threadline.core.commands import Report, Start
@@ -61,7 +62,7 @@ def repaired_history():
 
 
 def random_history(seed):
-    chance = Chance(seed)
+    chance = (TreeChance if seed % 4 == 3 else Chance)(seed)
     history = History(f"thread/{seed}. ü%", f"tenant{seed % 2}", chance.agent())
     for _ in range(chance.randint(1, 140 if history.agent.hooks else 70)):
         history.commit(chance.happening(history.thread))
@@ -84,6 +85,7 @@ def _traits(history):
         effect = effects.get((event.run, event.step)) if isinstance(event, ev.StepEvent) else None
         yield type(event), type(effect), getattr(effect, "reason", None)
         yield getattr(effect, "phase", None)
+        yield type(event), getattr(effect, "origin", None) is None, getattr(event, "parent", None) is None
         for part in (event, getattr(event, "result", None), getattr(event, "conflict", None)):
             yield from ((name, getattr(part, name, None)) for name in ("verdict", "stop_reason", "applied", "approve"))
         match event:
@@ -97,4 +99,5 @@ def _traits(history):
                 yield from ((each["op"], each["path"].endswith("/-")) for each in event.patch)
     for run in history.thread.runs.values():
         yield view(history.thread, "support", run).status, run.leader is None
+        yield "relays", any(ask.origin for _, ask in run.asks)
         yield from (("open", step.state) for step in run.steps.values())

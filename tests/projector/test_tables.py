@@ -12,7 +12,7 @@ from threadline.core import events as ev
 from threadline.core.messages import NO_USAGE, Text, Usage
 from threadline.core.patches import difference
 from threadline.core.runs import view
-from threadline.core.steps import Hook, Reason, Ruling, ToolOutput
+from threadline.core.steps import Effect, Hook, Reason, Ruling, ToolOutput
 from threadline.core.thread import Address
 from threadline.core.values import encode
 from threadline.store import Store
@@ -35,7 +35,7 @@ def plain(value):
 
 
 async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, database_url, tables, monkeypatch):
-    histories = [await history.save(store) for history in (*varied_histories(range(300)), repaired_history())]
+    histories = [await history.save(store) for history in (*varied_histories(range(400)), repaired_history())]
     monkeypatch.setattr(projection, "PAUSE_SECONDS", 0)
     seen = []
     for size in (2000, 5, 1):
@@ -62,6 +62,9 @@ async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, databas
         "expired",
         "cancelled",
     }
+    kinds = {effect.__struct_config__.tag for effect in get_args(Effect)}
+    assert kinds - {row["kind"] for row in seen[0]["steps"]} == set()
+    assert any(row["origin"] for row in seen[0]["waiting"]) and any(row["parent_run"] for row in seen[0]["runs"])
     assert "timeout" in {row["stop_reason"] for row in seen[0]["runs"]}
     assert {event.reason for event in events if isinstance(event, ev.MessageAdded)} == {
         "repair",
@@ -93,11 +96,17 @@ def assert_equals_fold(rows, thread):
         for run in runs
     }
     spent = dict.fromkeys(thread.runs, NO_USAGE)
-    for row in rows["usage"]:
+    # What a child spent is in its own thread's rows of `usage`.
+    for row in rows["usage"] + [
+        row for row in rows["steps"] if row["kind"] == "agent" and row["input_tokens"] is not None
+    ]:
         spent[row["run"]] += Usage(
             *(None if row[name] is None else float(row[name]) for name in Usage.__struct_fields__)
         )
     assert spent == {run.id: run.usage for run in thread.runs.values()}
+
+    parents = {row["run"]: (row["parent_thread"], row["parent_run"], row["parent_step"]) for row in rows["runs"]}
+    assert parents == {run.id: msgspec.structs.astuple(run.parent)[1:4] if run.parent else (None,) * 3 for run in runs}
 
     items = {item.id: plain(item) for run in runs for item in run.waiting}
     assert {row["id"] for row in rows["waiting"]} == set(items)

@@ -19,6 +19,11 @@ from threadline_llm import allowance
 AGENT = "support"
 MODEL = Model("scripted", "model", {})
 TOOLS = ("pay", "pay", "refund", "transfer", "notify", "look")
+ARGUMENTS = {
+    "ask_human": '{"question": "Why?"}',
+    AGENT: '{"input": "Help."}',
+    "flow": '{"input": ["gather", [["ask", null, true], ["sleep", 1, true]], false]}',
+}
 WINDOW = 900
 DECISIONS = {
     "after_model": [Retry("Again."), Block("No.")],
@@ -62,6 +67,8 @@ class State:
 
 class App:
     """A plain one has no hooks, limits or busy policy, and so takes the short paths that most agents do."""
+
+    reply_tokens = (64, 64, 300)
 
     def __init__(self, chance, log_length, timeout, is_plain):
         self.acts, self.hearings = [], []
@@ -133,7 +140,7 @@ class App:
 
     async def model(self, call):
         """A run's metadata has its plan: for each turn, the tools to call. It bills a token for four bytes."""
-        request, output = call.request, (wanted := self._chance.choice([64, 64, 300]))
+        request, output = call.request, (wanted := self._chance.choice(self.reply_tokens))
         if request.allowance is not None:
             most = allowance.most_input(request, request.allowance, MODEL)
             if isinstance(left := allowance.longest_reply(request.allowance, MODEL, most, None), Failure):
@@ -145,8 +152,7 @@ class App:
         await self._take_time()
         plan = call.metadata["plan"][int(call.step) - 1 :] if request.prompt.tools else ()
         calls = tuple(
-            ToolCall(f"c{n}", name, '{"question": "Why?"}' if name == "ask_human" else "{}")
-            for n, name in enumerate(plan[0] if plan else ())
+            ToolCall(f"c{n}", name, ARGUMENTS.get(name, "{}")) for n, name in enumerate(plan[0] if plan else ())
         )
         message = Message("assistant", calls or (Text(f"answer to {call.run}"),), MODEL.name)
         finish = "budget" if output < wanted else "tool_calls" if calls else "stop"

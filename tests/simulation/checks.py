@@ -3,8 +3,7 @@
 from collections import Counter
 from functools import reduce
 
-from tests.simulation import loop_checks
-from tests.simulation.app import AGENT
+from tests.simulation import loop_checks, tree_checks
 from tests.simulation.customers import STATUS_ORDER
 from tests.simulation.record import BrokenPromiseError, Record, require
 from tests.simulation.world import SUBJECTS
@@ -16,19 +15,26 @@ from threadline.core.steps import (
     NOT_DONE,
     OVER_BUDGET,
     Ask,
+    CallAgent,
     CallModel,
     Consult,
     Decision,
+    Generate,
+    HandOff,
     Summarise,
     ToolOutput,
     needs_ticket,
 )
+from threadline.core.values import digest
 from threadline.store.snapshots import thaw
+from threadline.store.subjects import route_of
 
 
 def commands_apply_once_and_in_order(record):
     commands = list(record.commands())
     sent = list(dict.fromkeys(command.id for _, command in commands if isinstance(command, Start)))
+    if any(event.parent for event in record.of(ev.RunQueued)):
+        sent = [record.name]
     queued = [event.run for event in record.of(ev.RunQueued)]
     require(queued == sent[: len(queued)], "commands in order, once", f"{record.name} got {sent} and queued {queued}")
     started = [event.run for event in record.of(ev.RunStarted) if not event.overtakes]
@@ -82,6 +88,8 @@ def effects_follow_their_committed_intent(record):
         effect = intents[0].effect
         is_model = isinstance(effect, CallModel | Summarise)
         expected = effect.digest if is_model else record.address.key(act.run, act.step)
+        if isinstance(effect, Generate):
+            expected = digest((effect.prompt, effect.messages))
         require(act.detail == expected, "intent first", f"{act} is not what was recorded")
         if act.name == "refund":
             approval = ev.StepCompleted(act.run, f"{act.step}/approval", Decision(approve=True))
@@ -107,7 +115,8 @@ def a_ticketed_tool_runs_once_for_each_decision(record):
 
 def the_log_tells_the_truth_about_tools(record):
     done = {(act.run, act.step) for act in record.acts}
-    for event in record.of(ev.StepCompleted):
+    delegated = tree_checks.effects_of(record, CallAgent | HandOff)
+    for event in (each for each in record.of(ev.StepCompleted) if (each.run, each.step) not in delegated):
         if isinstance(event.result, ToolOutput) and event.result.text != "supplied":
             step = event.step.partition("/")[0]
             is_true = (event.run, step) in done and event.result.text.split()[1] == record.address.key(event.run, step)
@@ -130,9 +139,8 @@ def an_agents_death_repeats_nothing_and_loses_nothing(record):
         )
     doubts = [each for each in record.of(ev.StepStarted) if "/unknown/" in each.step or "/reconcile/" in each.step]
     # What a person, a hook or a limit decides fails a run whether or not anything died.
-    decided = (
-        ("denied",) if record.world.app.is_plain else ("denied", "expired", "blocked", "busy", "timeout", OVER_BUDGET)
-    )
+    is_plain = record.world.app.is_plain and not record.world.has_trees
+    decided = ("denied",) if is_plain else ("denied", "expired", "blocked", "busy", "timeout", OVER_BUDGET)
     failures = [each for each in record.of(ev.RunFailed) if each.error.code not in decided]
     require(not doubts and not failures, "an agent's death is free", doubts or failures)
 
@@ -144,7 +152,7 @@ def customers_are_never_told_something_older(record):
             unpaused = [run for run in customer.told if [item.kind for item in run.waiting] != ["paused"]]
             progress = [STATUS_ORDER[run.status] for run in unpaused]
             require(progress == sorted(progress), "never staler", [run.status for run in customer.told])
-            final = view(record.thread, AGENT, record.thread.runs[customer.run])
+            final = view(record.thread, record.agent, record.thread.runs[customer.run])
             require(customer.told[-1] == final, "never staler", f"{customer.told[-1]} is not {final}")
 
 
@@ -178,8 +186,12 @@ PROGRESS = (nothing_is_stranded, no_command_is_lost, customers_are_never_told_so
 
 
 def check(world):
-    records = [Record(world, name) for name in dict.fromkeys(customer.thread for customer in world.customers)]
-    for promise in SAFETY + PROGRESS:
+    names = [customer.thread for customer in world.customers]
+    names += [route_of(each.subject).address.thread for each in world.server.history.get(SUBJECTS.INBOX, ())]
+    world.records = {name: Record(world, name) for name in dict.fromkeys(names)}
+    records = world.records.values()
+    of_trees = tree_checks.SAFETY + tree_checks.PROGRESS if world.has_trees else ()
+    for promise in SAFETY + of_trees + PROGRESS:
         for record in records:
             promise(record)
         if promise is no_command_is_lost and world.errors:
@@ -187,6 +199,9 @@ def check(world):
     for record in records:
         world.tally.update(ev.type_of(event) for event in record.events)
         effects = [event.effect for event in record.of(ev.StepStarted)]
+        world.tally.update(f"step {effect.__struct_config__.tag}" for effect in effects)
+        world.tally.update(f"relayed {each.reason}" for each in effects if isinstance(each, Ask) and each.origin)
+        world.tally.update(f"depth {event.parent.depth}" for event in record.of(ev.RunQueued) if event.parent)
         world.tally.update(f"hook {effect.phase}" for effect in effects if isinstance(effect, Consult))
         world.tally.update(f"ask {effect.reason}" for effect in effects if isinstance(effect, Ask))
         world.tally.update(f"failure {event.error.code}" for event in record.of(ev.StepFailed | ev.RunFailed))

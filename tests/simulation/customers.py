@@ -14,6 +14,7 @@ ANSWERS = {
     "approval": [{"approve": True}, {"approve": True}, {"approve": False}],
     "unknown_outcome": [{"resolve": "retry"}, {"resolve": "fail"}, {"resolve": "result", "result": "supplied"}],
     "parked": [{"resolve": "retry"}],
+    "code_changed": [{"resolve": "fail"}],
     "question": [{"text": "supplied"}, {"approve": False}],
     "budget": [{"approve": True}, {"tokens": 700}, {"approve": False}],
 }
@@ -51,14 +52,17 @@ class Customer:
             await asyncio.sleep(chance.choice([0.01, 1, 8]) * chance.random())
             with suppress(ConflictError):  # It has joined another run.
                 await self._ask(lambda: client.pause(self.thread, self.run))
-        while not (run := await self._ask(lambda: client.get(self.thread, self.run, wait=60))).has_ended:
-            await asyncio.sleep(chance.choice([0.01, 3]) * chance.random())
-            for item in run.waiting:
-                await self._see_to(item)
+        await self._see_it_through()
         if chance.random() < 0.2 and not is_direct:
             # The client would not send what it can see in the log. A plain bus client does.
             again = make_start(text, naming, self.run)
             await persist(lambda: client.store.inbox.send(Address("default", self.thread), AGENT, again))
+
+    async def _see_it_through(self):
+        while not (run := await self._ask(lambda: self._client.get(self.thread, self.run, wait=60))).has_ended:
+            await asyncio.sleep(self._chance.choice([0.01, 3]) * self._chance.random())
+            for item in run.waiting:
+                await self._see_to(item)
 
     async def _see_to(self, item):
         chance = self._chance

@@ -34,7 +34,7 @@ def each_change_to_the_state_is_made_once(record):
 
 
 def spending_stays_within_the_budget(record):
-    if (budget := record.world.app.agents[AGENT].budget) is None:
+    if (budget := record.world.app.agents[AGENT].budget) is None or record.world.has_trees:
         return
     # What an attempt spent is unknown if it was lost, which is the limit that the docs state.
     given_up = {(each.run, each.step) for each in record.of(ev.StepFailed) if each.error.code in ("lost", "outdated")}
@@ -58,7 +58,8 @@ def a_paused_run_starts_no_step(record):
         if event.step.startswith("paused/"):
             (paused.add if is_start else paused.remove)(event.run)
         else:
-            require(not is_start or event.run not in paused or event.step.startswith("parked/"), "a pause holds", event)
+            is_news = event.step.startswith("parked/") or "/asks/" in event.step
+            require(not is_start or event.run not in paused or is_news, "a pause holds", event)
 
 
 ALL = (

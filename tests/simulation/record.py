@@ -1,6 +1,5 @@
 """What a story left of one thread, and how a check says that a promise was broken."""
 
-from tests.simulation.app import AGENT
 from tests.simulation.world import SUBJECTS
 from threadline.core.commands import parse
 from threadline.core.thread import Address, Thread
@@ -37,6 +36,7 @@ class Record:
         self.commits = [decode_commit(each.data) for each in self.stored]
         numbers = [commit.number for commit in self.commits]
         require(numbers == list(range(1, len(numbers) + 1)), "one writer", f"{name} has the commits {numbers}")
+        self.agent = next((commit.agent for commit in self.commits if commit.agent), None)
         self.events = [event for commit in self.commits for event in commit.events]
         self.thread = self.fold(len(self.commits)).thread
 
@@ -60,6 +60,6 @@ class Record:
             _, agent, kind, _ = route_of(stored.subject)
             if kind == "command":
                 try:
-                    yield stored.sequence, parse(stored.data) if agent == AGENT else None
+                    yield stored.sequence, parse(stored.data) if agent == self.agent else None
                 except InvalidError:
                     yield stored.sequence, None

@@ -10,6 +10,7 @@ import structlog
 from tests.simulation.checks import check
 from tests.simulation.machine import CURRENT, Machine
 from tests.simulation.world import World
+from threadline_agent.programs import Program
 from threadline_projector import projection
 
 
@@ -31,12 +32,23 @@ def _logs_to(errors):
         structlog.configure(**before)
 
 
+def _evicting(world):
+    def keep(program, address, replay):
+        real(program, address, replay)
+        if address in program._suspended and world.chance.random() < world.evictions:
+            world.tally["evictions"] += 1
+            program._forget(address).close()
+
+    real = Program._keep
+    return patch.object(Program, "_keep", keep)
+
+
 def play(seed):
     """Gives the world as the story left it."""
 
     async def story():
         world = World(seed)
-        with _logs_to(world.errors):
+        with _logs_to(world.errors), _evicting(world):
             asyncio.get_running_loop().set_exception_handler(lambda _, context: world.errors.append(_cause(context)))
             try:
                 await world.play()

@@ -1,20 +1,24 @@
 """The simulation can fail: break one rule at a time, and it names the promise that the rule keeps."""
 
+import asyncio
+
 import pytest
 from msgspec import structs
 
 from tests.simulation.record import BrokenPromiseError
 from tests.simulation.running import simulate
+from tests.simulation.world import TREES_EVERY
 from threadline import executor
 from threadline.bus.memory import MemoryBus
-from threadline.core import admission, recovery, state, window
+from threadline.core import admission, children, letters, recovery, state, window
 from threadline.core import events as ev
-from threadline.core.commands import Start
+from threadline.core.commands import Asked, Cancel, Start
 from threadline.core.loop import budgets, hooks
 from threadline.core.ownership import Verdict
 from threadline.store import inbox
 from threadline.store.tickets import Tickets
-from threadline_agent import courier, owner
+from threadline.workflows.replay import Replay
+from threadline_agent import courier, owner, post
 from threadline_projector import projection, rows
 
 MAX_SEEDS = 400
@@ -100,6 +104,7 @@ def the_projector_passes_over_cancellations(patch):
 def a_hook_is_asked_again_once_it_has_ruled(patch):
     def hear(real, draft, run, id, question):
         if (step := run.steps.get(id)) is not None and step.state == "completed" and step.attempt == 1:
+            run.open[id] = None
             return draft.add(ev.StepRetried(run.id, id, 2))
         return real(draft, run, id, question)
 
@@ -122,14 +127,56 @@ def an_allowance_leaves_out_the_input(patch):
 
 
 def a_pause_is_ignored(patch):
-    wrap(patch, recovery, "may_move", lambda real, draft, run: real(draft, run) or not run.is_parked)
+    wrap(patch, recovery, "may_move", lambda real, run: real(run) or not run.is_parked)
 
 
 def a_waiting_call_is_sent_with_no_result(patch):
     wrap(patch, window, "visible", lambda real, thread, since, until=None: real(thread, since, until or 10**6))
 
 
-RULES = {
+def letters_count_as_sent_before_they_are_stored(patch):
+    async def send(real, *args):
+        sending.append(asyncio.create_task(real(*args)))
+        return []
+
+    sending = []
+    wrap(patch, post, "send", send)
+
+
+def a_child_is_not_cancelled_with_its_parent(patch):
+    def for_step(real, *args):
+        return [letter for letter in real(*args) if not isinstance(letter.content, Cancel)]
+
+    wrap(patch, letters, "for_step", for_step)
+
+
+def a_childs_question_is_not_relayed(patch):
+    wrap(patch, children, "hear", lambda real, draft, notice: isinstance(notice, Asked) or real(draft, notice))
+
+
+def a_replay_hands_over_results_by_their_place(patch):
+    wrap(
+        patch, Replay, "__init__", lambda real, self, run, *args: run.progress.finished.sort() or real(self, run, *args)
+    )
+
+
+def each_child_gets_the_whole_budget(patch):
+    patch.setattr(budgets, "share", lambda run, budget, ways: budget)
+
+
+def timers_fire_at_once(patch):
+    patch.setattr(inbox.Inbox, "send_when_due", inbox.Inbox.send)
+
+
+OF_TREES = {
+    letters_count_as_sent_before_they_are_stored: "every letter is sent",
+    a_child_is_not_cancelled_with_its_parent: "a tree ends with its root",
+    a_childs_question_is_not_relayed: "shown at the root",
+    a_replay_hands_over_results_by_their_place: "replay is the same",
+    each_child_gets_the_whole_budget: "a tree is within budget",
+    timers_fire_at_once: "no timer is early",
+}
+RULES = OF_TREES | {
     commits_are_not_fenced: "one writer",
     the_lease_is_acknowledged_like_any_applied_message: "no thread stranded",
     an_owner_reads_its_inbox_from_the_newest_message: "commands in order, once",
@@ -154,7 +201,8 @@ def test_a_broken_rule_is_caught(monkeypatch, break_rule):
     break_rule(monkeypatch)
     others = set()
     # Only in every fourth seed do agents alone die.
-    for seed in range(0, MAX_SEEDS, 4 if RULES[break_rule] == "an agent's death is free" else 1):
+    seeds = range(0, MAX_SEEDS, 4 if RULES[break_rule] == "an agent's death is free" else 1)
+    for seed in range(TREES_EVERY - 1, TREES_EVERY * MAX_SEEDS, TREES_EVERY) if break_rule in OF_TREES else seeds:
         try:
             simulate(seed)
         except BrokenPromiseError as broken:

@@ -14,7 +14,7 @@ from threadline.core.steps import Hook
 FINGERPRINT = """
 import hashlib
 from tests.simulation.running import play
-print(hashlib.sha256(repr([play(seed).server.history for seed in range(8)]).encode()).hexdigest())
+print(hashlib.sha256(repr([play(seed).server.history for seed in range(10)]).encode()).hexdigest())
 """
 
 
@@ -26,7 +26,10 @@ def test_every_promise_holds_on_three_hundred_seeds_which_reach_every_fault_and_
     loop = {"history.compacted", "window.set", "state.conflicted", "step.supplied", "steer to_join", "steer to_answer"}
     loop |= {f"hook {phase}" for phase in get_args(Hook)} | {f"ask {kind}" for kind in ("question", "paused", "budget")}
     loop |= {f"failure {code}" for code in ("expired", "busy", "timeout", "blocked", "budget_exhausted")}
-    assert not (faults | remedies | loop) - set(tally)
+    trees = {f"step {kind}" for kind in ("agent", "generate", "function", "sleep", "signal", "value")}
+    trees |= {f"relayed {kind}" for kind in ("approval", "question", "budget")}
+    trees |= {"depth 3", "evictions", "thread.handed_off", "step.charged"}
+    assert not (faults | remedies | loop | trees) - set(tally)
 
 
 def test_a_seed_gives_the_same_story_in_another_process(pytestconfig):

@@ -11,6 +11,7 @@ import threadline_agent.service
 import threadline_tools.service
 from tests.simulation.app import App
 from tests.simulation.customers import Customer
+from tests.simulation.forest import Forest, Planter
 from tests.simulation.machine import Process
 from tests.simulation.network import FaultyLink, RecordingServer, Weather
 from tests.simulation.tables import Tables
@@ -28,6 +29,8 @@ STORM_SECONDS = 40
 CALM_SECONDS = 900
 """Long enough for everything that can finish to finish."""
 
+TREES_EVERY = 5
+
 SERVICES = ("agent", "agent", "llm", "llm", "tools", "tools", "projector")
 SUBJECTS = Subjects("threadline")
 
@@ -40,7 +43,11 @@ class World:
         self.server = RecordingServer()
         self.tables = Tables()
         timeout = 60 if self.only_agents_die else 1
-        self.app = App(chance, lambda: len(self.server.history.get(SUBJECTS.LOG, ())), timeout, is_plain=seed % 3 == 0)
+        self.has_trees = seed % TREES_EVERY == TREES_EVERY - 1
+        self.evictions = chance.choice([0, 0.3, 1]) if self.has_trees else 0
+        """The chance that a worker forgets a suspended workflow."""
+        kind = Forest if self.has_trees else App
+        self.app = kind(chance, lambda: len(self.server.history.get(SUBJECTS.LOG, ())), timeout, is_plain=seed % 3 == 0)
         self.customers = []
         self.errors = []
         self._weather = Weather()
@@ -56,10 +63,11 @@ class World:
         clients = [Client(await self._connect(Process("client"))) for _ in range(2)]
         self._begin_storm()
         visits = []
-        for thread in range(chance.randint(1, 3)):
-            for run in range(chance.randint(1, 4)):
+        kind, most_threads, most_runs = (Planter, 2, 1) if self.has_trees else (Customer, 3, 4)
+        for thread in range(chance.randint(1, most_threads)):
+            for run in range(chance.randint(1, most_runs)):
                 client = chance.choice(clients)
-                self.customers.append(customer := Customer(chance, client, f"t{thread}", f"r{run}", self.app.is_plain))
+                self.customers.append(customer := kind(chance, client, f"t{thread}", f"r{run}", self.app.is_plain))
                 visits.append(client.store.bus.process.start(customer.visit()))
         await asyncio.wait(visits, timeout=STORM_SECONDS)
         self._end_storm()

@@ -80,11 +80,14 @@ VERDICTS["before_tool"] = ["stop", "block", "retry", "deny", "ask", "supply"]
 
 def model_reply(tools, text, tokens, *more_usage):
     calls = [ToolCall(f"call-{n}", tool, '{"order": 17, "question": "Why?"}') for n, tool in enumerate(tools)]
+    calls = [replace(call, arguments='{"input": "Help."}') if call.name == "helper" else call for call in calls]
     message = Message("assistant", (Reasoning("Hmm."), Text(text), *calls), AGENT.models[0])
     return ModelReply(message, "tool_calls" if calls else "stop", Usage(tokens, 2, *more_usage))
 
 
 class Chance(random.Random):
+    tools = TOOLS
+
     def __init__(self, seed):
         super().__init__(seed)
         self._sequences = itertools.count(1)
@@ -121,6 +124,9 @@ class Chance(random.Random):
             return self._receive(command)
         if self.random() < 0.01:
             return lambda draft: recovery.park(draft, 5)
+        return self._attend(thread, run, step)
+
+    def _attend(self, thread, run, step):
         if isinstance(step.effect, Ask):
             return self._receive(self._answer(run, step.effect))
         if self.random() < 0.05 and not isinstance(step.effect, Consult):
@@ -160,6 +166,7 @@ class Chance(random.Random):
             "budget": [{"approve": True}, {"tokens": 500, "cost": 0.5}, {"approve": False}],
             "unknown_outcome": [{"resolve": "retry"}, {"resolve": "fail"}, {"resolve": "result", "result": {"a": 1}}],
             "parked": [{"resolve": "retry"}, {"resolve": "fail"}],
+            "code_changed": [{"resolve": "retry"}, {"resolve": "fail"}],
         }
         return Answer(ask.id, **self.choice(answers[ask.reason]), **signature)
 
@@ -187,7 +194,7 @@ class Chance(random.Random):
         return ToolOutput((Text(text),), self._patch(state))
 
     def _reply(self, effect):
-        tools = self.choices(TOOLS, k=self.choice([0, 0, 1, 1, 2, 3, 11]) if isinstance(effect, CallModel) else 0)
+        tools = self.choices(self.tools, k=self.choice([0, 0, 1, 1, 2, 3, 11]) if isinstance(effect, CallModel) else 0)
         cost, cached = self.choice([None, 0.0, 0.1, 0.2, 1.5e-7]), self.choices([0, 1, 7], k=2)
         reply = model_reply(
             tools, self.choice(["Let me see.", "Hmm. " * 80, "{}"]), self.randint(9, 999), cost, *cached
