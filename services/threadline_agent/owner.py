@@ -38,6 +38,7 @@ HANDOVER_SECONDS = 0.5
 PROBATION_SECONDS = 5.0
 """How long a suspect's own code may keep other suspects waiting."""
 
+MAX_TIMERS_PER_COMMIT = 128
 MAX_COMMANDS_PER_COMMIT = 128
 MAX_COMMAND_BYTES_PER_COMMIT = 256 * 1024
 
@@ -203,7 +204,7 @@ class Owner:
             recovery.park(draft, MAX_CLAIMS)
 
         all_alarms = admission.alarms(fold.thread)
-        alarms = [alarm for alarm in all_alarms if alarm not in self._armed]
+        alarms = [alarm for alarm in all_alarms if alarm not in self._armed][:MAX_TIMERS_PER_COMMIT]
         has_more = cursor < self._newest or bool(suspect and suspect.has_ended and fold.thread.queue)
         letters = fold.thread.outbox[: post.MAX_LETTERS_PER_COMMIT]
         holds_lease = has_more or bool(alarms or letters) or dispatch.has_work(fold.thread)
@@ -213,9 +214,10 @@ class Owner:
 
         await self._announce(draft)
         await dispatch.follow(draft, () if has_more else doubters)
-        for alarm in alarms:
-            await persist(partial(self._store.inbox.send_when_due, self._address, self._agent.name, alarm))
-        self._armed = set(all_alarms)
+        if alarms:
+            arm = partial(self._store.inbox.send_when_due, self._address, self._agent.name)
+            await asyncio.gather(*(persist(partial(arm, alarm)) for alarm in alarms))
+        self._armed = self._armed.intersection(all_alarms).union(alarms)
         if letters:
             self._posted = len(letters), await post.send(self._store, self._address.tenant, self._agent.name, letters)
         if has_more or alarms or letters or (self._is_leaving and not dispatch.is_working_here):

@@ -62,7 +62,7 @@ class Program:
 
     def _take(self, agent: Definition, thread: Thread, run: RunState) -> Replay:
         if thread.address in self._suspended:
-            # A fold whose commit was lost is thrown away, so the same object has the same history.
+            # A fold whose commit was lost is thrown away, so the same object has the same history, or more.
             if (replay := self._forget(thread.address)).run is run:
                 return replay
             replay.close()

@@ -8,7 +8,9 @@ def test_a_kept_workflow_goes_on_after_another_worker_began_the_step_that_it_was
 
     def program(draft, run):
         if worker not in kept:
-            kept[worker] = Replay(run, story.agent, lambda replay: WorkflowContext(replay, draft.thread, None).tool("pay"))
+            kept[worker] = Replay(
+                run, story.agent, lambda replay: WorkflowContext(replay, draft.thread, None).tool("pay")
+            )
         kept[worker].advance(draft)
 
     story = Story(spec("pay", approval=True), program=program)

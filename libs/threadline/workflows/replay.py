@@ -59,14 +59,8 @@ class Replay:
         strand = await self.scheduler.enter()
         id = strand.next_id()
         self.requests[id] = (strand, request)
-        if (step := self.run.steps.get(id)) is None:
-            self._unbegun[id] = None
-        else:
-            self._claimed.add(id)
-            if step.effect is not None and not request.fits(step.effect):
-                self._differ(
-                    f"Step {id} was recorded as {describe(step.effect)}, and the code now has {request.label}."
-                )
+        self._unbegun[id] = None
+        self._claim(id)
         try:
             while id not in self._delivered or self._mismatch:
                 await pause()
@@ -79,6 +73,16 @@ class Replay:
             if step is not None and (step.has_acted or (id in self._dropped and request.may_act_unseen)):
                 strand.note_act()
         return self.run.steps[id]
+
+    def _claim(self, id: str) -> None:
+        """Match a request with its step, if that has begun."""
+        if (step := self.run.steps.get(id)) is None:
+            return
+        self._claimed.add(id)
+        del self._unbegun[id]
+        request = self.requests[id][1]
+        if step.effect is not None and not request.fits(step.effect):
+            self._differ(f"Step {id} was recorded as {describe(step.effect)}, and the code now has {request.label}.")
 
     def is_patched(self, name: str) -> bool:
         """False if the run went past the first place that asks under code that did not. It is the same at the rest."""
@@ -97,6 +101,8 @@ class Replay:
 
     def catch_up(self) -> None:
         finished = self.run.progress.finished
+        for id in list(self._unbegun):  # Another worker may have had the thread meanwhile.
+            self._claim(id)
         self.scheduler.run()
         while len(self._delivered) < len(finished) and not self._mismatch:
             self._delivered.add(id := finished[len(self._delivered)])
@@ -134,7 +140,8 @@ class Replay:
     def _record(self, draft: Draft) -> None:
         run = self.run
         for id in self._unrecorded_patches:
-            keep(draft, run, id, "patched", True)
+            if id not in run.steps:
+                keep(draft, run, id, "patched", True)
         self._unrecorded_patches = []
         for step in run.open_steps:
             if run.is_over or step.id not in run.open:
