@@ -1,4 +1,6 @@
-from tests.topics.test_topics import listener
+from tests.support.waiting import until
+from tests.topics.test_topics import has_runs, listener, runs_of
+from threadline.store.registry import BUILT_IN, CLOCK
 
 
 async def test_topics_schedules_and_run_time_agents_over_http(system, http):
@@ -37,3 +39,22 @@ async def test_topics_schedules_and_run_time_agents_over_http(system, http):
     await ask("POST", "delayed-runs", 422, agent="a", input=3, at="2030-01-31T09:00:00")
     run = await ask("POST", "delayed-runs", agent="a", input=3, delay=0.1)
     assert (await ask("GET", f"threads/{run['thread']}/runs/{run['id']}?wait=30"))["output"] == "a got 3"
+
+
+async def test_built_in_workflows_cannot_be_started_by_name_nor_a_clock_be_halted(system, http):
+    await system.start(listener("a"), services=["agent"])
+    for agent in BUILT_IN:
+        for method, path, more in [
+            ("POST", "runs", {}),
+            ("POST", "delayed-runs", {"delay": 1}),
+            ("PUT", "schedules/s", {"cron": "@daily"}),
+        ]:
+            reply = await http.request(method, f"/v1/{path}", json={"agent": agent, "input": {}, **more})
+            assert (reply.status_code, "Threadline's own" in reply.text) == (422, True)
+
+    await http.put("/v1/schedules/s", json={"agent": "a", "cron": "* * * * * *", "input": 1})
+    [clock] = await until(lambda: runs_of(system.store, CLOCK))
+    for verb in ("cancel", "pause"):
+        assert (await http.post(f"/v1/threads/{clock.run}/runs/{clock.run}/{verb}")).status_code == 409
+    ticks = len(await runs_of(system.store, "a"))
+    await until(lambda: has_runs(system.store, "a", ticks + 1))

@@ -22,9 +22,10 @@ from threadline.core.options import Action
 from threadline.core.runs import Run
 from threadline.core.thread import Address
 from threadline.core.values import check_name, digest
-from threadline.errors import NotFoundError, UnavailableError
+from threadline.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from threadline.presence import agent_is_up
 from threadline.store import Store
+from threadline.store.registry import BUILT_IN, CLOCK
 from threadline.store.subjects import DEFAULT_TENANT
 
 APPLY_SECONDS = 10.0
@@ -57,6 +58,7 @@ class Runs:
         self, agent: str, input: Any, *, held: bool = False, **arguments: Unpack[Asking]
     ) -> AsyncGenerator[Update, None]:
         """Start a run as `run` does, and follow it as `watch` does."""
+        check_callable(agent)
         watch, start = await self._prepare(agent, input, arguments, detail="*")
         async with watch:
             await watch.start(agent, start, self._room)
@@ -109,6 +111,7 @@ class Runs:
         async with Watch(self.store, self._address(thread)) as watch:
             watch.find(id)
             if not watch.run.has_ended:
+                _spare_clock(watch)
                 await self._apply(watch, Cancel(id), to_the_end=True)
             return await self._describe(watch)
 
@@ -157,6 +160,12 @@ class Runs:
     async def _run(
         self, agent: str, input: Any, arguments: Naming, wait: float | None, action: Action | None = None
     ) -> Run:
+        check_callable(agent)
+        return await self._start(agent, input, arguments, wait, action)
+
+    async def _start(
+        self, agent: str, input: Any, arguments: Naming, wait: float | None, action: Action | None = None
+    ) -> Run:
         check_wait(wait)
         watch, start = await self._prepare(agent, input, arguments, action)
         async with watch:
@@ -166,7 +175,6 @@ class Runs:
     async def _prepare(
         self, agent: str, input: Any, arguments: Naming, action: Action | None = None, *, detail: Detail = "outcome"
     ) -> tuple[Watch, Start]:
-        check_name("agent name", agent)
         start = make_start(input, arguments, f"run-{self.store.bus.unique()}", action)
         thread = arguments.get("thread")
         is_new = thread is None and arguments.get("id") is None
@@ -183,6 +191,8 @@ class Runs:
         async with Watch(self.store, self._address(thread)) as watch:
             watch.find(command.run)
             if not watch.run.has_ended:
+                if isinstance(command, Pause):
+                    _spare_clock(watch)
                 await self._apply(watch, command)
             elif isinstance(command, Signal) and (failure := admission.objection(watch.fold.thread, command)):
                 refuse(failure)
@@ -246,3 +256,21 @@ class Runs:
                 return False
             self._seen_alive[agent] = now
         return True
+
+
+async def run_checked(client: Runs, agent: str, input: Any, *, wait: float | None, **arguments: Unpack[Asking]) -> Run:
+    """As `client.run`, for input that Threadline has made itself. So `agent` may be a built-in workflow."""
+    return await client._start(agent, input, arguments, wait)
+
+
+def check_callable(agent: str) -> None:
+    """A built-in workflow trusts its input, which could otherwise pass over a limit or forge a schedule."""
+    check_name("agent name", agent)
+    if agent in BUILT_IN:
+        raise InvalidError(f"{agent} is Threadline's own. Publish to a topic, delay a run or set a schedule instead.")
+
+
+def _spare_clock(watch: Watch) -> None:
+    """Its schedule would still be listed with a next tick, which would never come."""
+    if watch.agent == CLOCK:
+        raise ConflictError("This run is the clock of a schedule. Pause or delete that, with `threadline schedules`.")

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from threadline.boundaries import ANYTHING, Boundary
-from threadline.client.runs import Runs
+from threadline.client.runs import Runs, check_callable, run_checked
 from threadline.client.watch import refuse
 from threadline.core.commands import MAX_SECONDS, check_seconds
 from threadline.core.runs import Run
-from threadline.core.values import as_json, check_name
+from threadline.core.values import as_json
 from threadline.discovery.capabilities import check_dotted
 from threadline.errors import ConflictError, InvalidError, NotFoundError
 from threadline.presence import agent_is_up
@@ -74,7 +74,7 @@ class Scheduling(Runs):
             check_seconds("`delay`", seconds)
         given = await self._check_call(agent, input)
         later = Later(agent, given, at.timestamp() if at else None, seconds and float(seconds))
-        return await self.run(LATER, as_json(later), id=id, user=user, metadata=metadata, wait=wait)
+        return await run_checked(self, LATER, as_json(later), id=id, user=user, metadata=metadata, wait=wait)
 
     async def set_schedule(self, name: str, agent: str, schedule: Schedule) -> ListedSchedule:
         """Create a schedule, or change the one of that name. The same again changes nothing."""
@@ -133,7 +133,7 @@ class Scheduling(Runs):
 
     async def _check_call(self, agent: str, input: Any) -> Any:
         """Now, since nobody may be looking when its time comes. Gives the input as JSON."""
-        check_name("agent name", agent)
+        check_callable(agent)
         if refusal := await self.store.registry.refusal(agent, self.tenant):
             refuse(refusal)
         given = ANYTHING.dump("input", input)

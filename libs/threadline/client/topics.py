@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 import msgspec
 
 from threadline.boundaries import ANYTHING
-from threadline.client.runs import Runs
+from threadline.client.runs import Runs, run_checked
 from threadline.core.commands import Start
 from threadline.core.events import RunQueued
 from threadline.core.runs import Run
@@ -95,7 +95,7 @@ class Publishing(Runs):
             audience.check_size(publication := Publication(channel, name, message, names))
             metadata = audience.passed_on(sending.get("metadata") or {}, publication)
             given: Sending = {**sending, "id": id, "metadata": metadata}
-            return await self.run(PUBLISH, as_json(publication), thread=thread, wait=wait, **given)
+            return await run_checked(self, PUBLISH, as_json(publication), thread=thread, wait=wait, **given)
 
         # The audience is part of the run's input, so a repeat takes the first one's, whoever has subscribed since.
         if (names := None if is_new else await self._first_audience(thread)) is not None:

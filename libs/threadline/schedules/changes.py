@@ -6,7 +6,7 @@ and the clock comes first appends it, so no crash can leave a schedule without a
 
 from collections.abc import Mapping
 
-from threadline.client.runs import Runs
+from threadline.client.runs import Runs, run_checked
 from threadline.core.values import as_json
 from threadline.errors import ConflictError
 from threadline.schedules.records import Leg
@@ -48,4 +48,4 @@ async def wind(client: Runs, event: ScheduleSet | ScheduleResumed, place: Place)
 
 
 async def start_leg(client: Runs, leg: Leg) -> None:
-    await client.run(CLOCK, as_json(leg), thread=leg.id, id=leg.id, wait=0)
+    await run_checked(client, CLOCK, as_json(leg), thread=leg.id, id=leg.id, wait=0)

@@ -65,7 +65,7 @@ async def _step(ctx: WorkflowContext, name: str, work: Callable[[], Awaitable[T]
 
 
 async def _take_over(client: Client, leg: Leg) -> None:
-    """Anyone in the tenant can start this workflow, so the event is checked again."""
+    """Anyone on the bus can start this workflow, so the event is checked again."""
     book, event = client.store.schedules, leg.event
     entries, place = await book.read(client.tenant)
     if event is None or place != leg.place or (event.name, event.clock) != (leg.name, leg.clock):

@@ -6,6 +6,7 @@ from msgspec import structs
 
 from threadline.bus.base import WrongSequenceError
 from threadline.client import Client
+from threadline.client.runs import run_checked
 from threadline.core.values import as_json, digest, encode
 from threadline.errors import ConflictError, NotFoundError
 from threadline.schedules.records import Later, Tick, last_tick, tick_subject
@@ -35,7 +36,8 @@ async def fire(client: Client, name: str, entry: Scheduled, due: float) -> None:
         (LATER, as_json(Later(entry.agent, schedule.input))) if tick.queued else (entry.agent, schedule.input)
     )
     with suppress(ConflictError):  # The agent was stopped just now, or the schedule changed after it had this tick.
-        await client.run(
+        await run_checked(
+            client,
             agent,
             input,
             thread=tick.thread,
