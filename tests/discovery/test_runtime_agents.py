@@ -135,3 +135,11 @@ async def test_a_pattern_is_checked_with_its_peers_and_a_run_keeps_the_definitio
     ]:
         with pytest.raises(InvalidError, match=said):
             await client.set_agent("line", definition)
+
+
+async def test_a_router_is_shown_the_descriptions_of_run_time_agents(system):
+    await system.start(script=lambda request: '{"agent": "poet"}', config=DEFAULT)
+    await system.client.set_agent("poet", {"description": "Writes verse."})
+    await system.client.set_agent("desk", {"type": "router", "agents": ["poet"]})
+    await system.client.run("desk", "Hi")
+    assert "- poet: Writes verse." in say_instruction(system.provider.requests[0])

@@ -8,7 +8,6 @@ from threadline.composition.parts import Part, Partlike, label_of
 from threadline.errors import SetupError
 from threadline.failures import ProcessingError
 from threadline.patterns.pattern import members
-from threadline.store.registry import AgentInfo
 from threadline.tasks import persist
 from threadline.workflows.context import WorkflowContext
 
@@ -30,7 +29,7 @@ async def roster(ctx: WorkflowContext, agents: Mapping[str, Part]) -> dict[str, 
     async def describe_agents() -> dict[str, str]:
         registered = {}
         if any(isinstance(agent, str) for agent in agents.values()):
-            infos = await persist(lambda: ctx.client.store.registry.all(AgentInfo))  # Until the step's timeout.
+            infos = await persist(lambda: ctx.client.store.registry.agents(ctx.tenant))  # Until the step's timeout.
             registered = {info.name: info.description for info in infos}
         return {name: getattr(agent, "description", registered.get(name, "")) for name, agent in agents.items()}
 
