@@ -146,6 +146,8 @@ class RuntimeAgents:
         for name in sorted(entries.keys() - deployed.keys()):
             with _left_to_others(tenant, name):
                 agents[name] = _pinned(_built(encode(entries[name].defined)), entries[name].defined)
+                if entries[name].deleted:
+                    agents[name] = dataclasses.replace(agents[name], schedules={})
         for name, agent in agents.items():
             with _left_to_others(tenant, name):
                 team.definitions[name] = self._define(agent, team)

@@ -21,11 +21,11 @@ AnyAgent = Agent[Any, Any]
 
 
 async def vet(store: Store, config: Config, request: CheckAgent, peers: Mapping[str, AnyAgent]) -> AgentDefined:
-    """`peers` are the tenant's run-time agents as they are now. Raises `SetupError`."""
+    """`peers` are the tenant's run-time agents as they are now, deleted ones too. Raises `SetupError`."""
     agent = build_agent(request.name, request.definition)
     agent = with_models(agent, config, lambda field, value, text: SetupError(text))
     registered = await store.registry.agents(request.tenant)
-    agents = {**peers, agent.name: agent}
+    agents = {each.name: peers[each.name] for each in registered if each.name in peers} | {agent.name: agent}
     if (earlier := peers.get(agent.name)) is not None and earlier.needs_model != agent.needs_model:
         raise SetupError("A model agent cannot become a pattern, nor a pattern one: it may have runs. Use a new name.")
     _check_calls(agent, agents, registered)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from litestar import get, post, put
+from litestar import delete, get, post, put
 from litestar.response.base import ASGIResponse
 from msgspec import Struct, structs
 
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import json_body, path_id
 from threadline_gateway.replies import json_reply
+from threadline_gateway.topics import Removal
 
 _AGENT = "/v1/agents/{agent:str}"
 
@@ -42,6 +43,11 @@ async def set_agent(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.set_agent(name, new.definition))
 
 
+@delete(_AGENT, status_code=200)
+async def delete_agent(request: Request) -> ASGIResponse:
+    return json_reply(Removal(await context_of(request).client.delete_agent(path_id(request, "agent"))))
+
+
 @post(_AGENT + "/stop")
 async def stop_agent(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.stop_agent(path_id(request, "agent")))
@@ -58,4 +64,4 @@ async def find_pipeline(request: Request) -> ASGIResponse:
     return json_reply(Pipeline(await context_of(request).client.find_pipeline(**structs.asdict(wanted))))
 
 
-ROUTES = (get_agent, set_agent, stop_agent, start_agent, find_pipeline)
+ROUTES = (get_agent, set_agent, delete_agent, stop_agent, start_agent, find_pipeline)

@@ -150,6 +150,7 @@ OPERATIONS = (
     ),
     Operation("GET", _AGENT, "getAgent", "Read an agent", _LISTED),
     Operation("PUT", _AGENT, "setAgent", "Create or change a run-time agent", _LISTED, body=agents.NewAgent),
+    Operation("DELETE", _AGENT, "deleteAgent", "Delete an agent", _REMOVED),
     Operation("POST", _AGENT + "/stop", "stopAgent", "Have a run-time agent refuse new runs", _LISTED),
     Operation("POST", _AGENT + "/start", "startAgent", "Have a stopped agent take runs again", _LISTED),
     Operation("POST", "/v1/pipelines/search", "findPipeline", "Find a pipeline", _PIPELINE, body=agents.PipelineSearch),

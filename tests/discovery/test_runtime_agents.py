@@ -3,7 +3,7 @@ import pytest
 from tests.support.provider import calls
 from tests.support.waiting import until
 from tests.topics.test_topics import has_runs, listener
-from threadline import workflow
+from threadline import Schedule, workflow
 from threadline.client import Client
 from threadline.core.commands import Start
 from threadline.core.thread import Address
@@ -143,3 +143,52 @@ async def test_a_router_is_shown_the_descriptions_of_run_time_agents(system):
     await system.client.set_agent("desk", {"type": "router", "agents": ["poet"]})
     await system.client.run("desk", "Hi")
     assert "- poet: Writes verse." in say_instruction(system.provider.requests[0])
+
+
+async def test_a_deleted_agent_finishes_its_runs_and_leaves_no_schedule_or_subscription(system):
+    def script(request):
+        return "Done." if len(request["messages"]) > 1 else calls(("ask_human", {"question": "Sure?"}))
+
+    await system.start(script=script, config=DEFAULT)
+    client, yearly = system.client, {"cron": "@yearly", "input": "Go"}
+    await client.set_agent("helper", {"human_input": True, "topics": ["t"], "schedules": {"own": yearly}})
+    await client.set_agent("line", {"type": "chain", "sequence": ["helper"]})
+    await until(client.schedules)
+    await client.subscribe("u", "helper")
+    await client.set_schedule("added", "helper", Schedule(**yearly))
+    [question] = (await client.run("helper", "Hi", thread="t")).waiting
+    with pytest.raises(ConflictError, match="'line' calls"):
+        await client.delete_agent("helper")
+    assert [await client.delete_agent(name) for name in ("line", "helper", "helper")] == [True, True, False]
+
+    await system.stop("agent")
+    await system.add("agent")
+    assert await client.agents() == await client.schedules() == []
+    for refused in (client.run("helper", "Hi"), client.start_agent("helper")):
+        with pytest.raises(NotFoundError):
+            await refused
+    with pytest.raises(InvalidError, match="no agent 'helper'"):
+        await client.set_agent("boss", {"handoffs": ["helper"]})
+    assert (await client.answer("t", question.id, text="Yes", wait=None)).output == "Done."
+    await client.set_agent("helper", {"instruction": "Back."})
+    assert ((await client.run("helper", "Hi")).output, await client.subscriptions()) == ("Done.", [])
+
+
+async def test_an_agent_that_has_left_its_files_can_be_deleted_and_deployed_again(system):
+    job = listener("job", topics=["t"], schedules={"own": Schedule("@yearly", 1)})
+    await system.start(job, services=["agent"])
+    client = system.client
+    await system.stop("agent")
+    system.deploy()
+    await system.add("agent")
+    await client.run("job", 1, thread="t", id="early", wait=0)
+    with pytest.raises(ConflictError, match="Every tenant"):
+        await Client(system.store, "acme").delete_agent("job")
+    assert await client.delete_agent("job")
+    assert await client.agents() == await client.schedules() == (await client.publish("t", 1, wait=None)).output == []
+    with pytest.raises(NotFoundError):
+        await client.run("job", 1)
+
+    system.deploy(job)
+    await system.add("agent")
+    assert (await client.get("t", "early", wait=None)).output == (await client.run("job", 1)).output == "job got 1"

@@ -40,6 +40,10 @@ async def test_topics_schedules_and_run_time_agents_over_http(system, http):
     run = await ask("POST", "delayed-runs", agent="a", input=3, delay=0.1)
     assert (await ask("GET", f"threads/{run['thread']}/runs/{run['id']}?wait=30"))["output"] == "a got 3"
 
+    await ask("DELETE", "agents/a", 409)
+    assert [(await ask("DELETE", "agents/a%20twice"))["found"] for _ in range(2)] == [True, False]
+    await ask("POST", "runs", 404, agent="a twice", input=1)
+
 
 async def test_built_in_workflows_cannot_be_started_by_name_nor_a_clock_be_halted(system, http):
     await system.start(listener("a"), services=["agent"])

@@ -77,6 +77,7 @@ class BlockingClient:
     set_agent = _blocking(Client.set_agent)
     stop_agent = _blocking(Client.stop_agent)
     start_agent = _blocking(Client.start_agent)
+    delete_agent = _blocking(Client.delete_agent)
     publish = _blocking(Client.publish)
     broadcast = _blocking(Client.broadcast)
     subscriptions = _blocking(Client.subscriptions)

@@ -13,6 +13,7 @@ from threadline.discovery.capabilities import matches
 from threadline.errors import SetupError
 from threadline.store import Store
 from threadline.store.registry import AgentInfo, ProviderInfo, ToolboxInfo
+from threadline.store.runtime_agents import living
 
 
 class ListedAgent(AgentInfo, frozen=True, omit_defaults=False):
@@ -42,7 +43,7 @@ async def list_agents(
             revision=made.revision,
             definition=copy.deepcopy(made.defined.definition),
         )
-        for made in (await store.runtime_agents.entries(tenant)).values()
+        for made in living(await store.runtime_agents.entries(tenant)).values()
     }
     agents |= {agent.name: ListedAgent(**asdict(agent)) for agent in await store.registry.all(AgentInfo)}
     found = [agents[each] for each in sorted(agents) if name in (None, each) and matches(agents[each], capability, tag)]

@@ -11,19 +11,27 @@ from threadline.client.directory import ListedAgent, list_agents
 from threadline.client.runs import Runs
 from threadline.core.values import check_name, encode
 from threadline.discovery.capabilities import check_dotted
+from threadline.discovery.removal import check_uncalled, clear_triggers
 from threadline.errors import ConflictError, InvalidError, NotFoundError, TooLargeError, UnavailableError
+from threadline.presence import agent_is_up
 from threadline.store.journals import Place
+from threadline.store.registry import BUILT_IN
 from threadline.store.runtime_agents import (
     AgentDefined,
+    AgentDeleted,
     AgentStarted,
     AgentStopped,
     CheckAgent,
     Refused,
     RuntimeAgent,
+    living,
 )
+from threadline.store.subjects import DEFAULT_TENANT
 
 MAX_RUNTIME_AGENTS = 1000
 """In one tenant."""
+MAX_RUNTIME_NAMES = 4000
+"""With those that were deleted, whose inboxes workers still read."""
 
 MAX_DEFINITION_BYTES = 128 * 1024
 CHECK_SECONDS = 10.0
@@ -67,10 +75,13 @@ class Registering(Runs):
         # It is checked at each try, since what another writer has just changed may make a cycle with it.
         async def decide(entries: Mapping[str, RuntimeAgent], _: Place) -> AgentDefined | None:
             await self._require_no_file(name)
-            if name not in entries and len(entries) >= MAX_RUNTIME_AGENTS:
-                raise ConflictError(f"There are {MAX_RUNTIME_AGENTS} run-time agents, which is the limit.")
+            agents = living(entries)
+            if name not in agents and len(agents) >= MAX_RUNTIME_AGENTS:
+                raise ConflictError(f"There are {MAX_RUNTIME_AGENTS} run-time agents, which is the limit. Delete one.")
+            if name not in entries and len(entries) >= MAX_RUNTIME_NAMES:
+                raise ConflictError(f"{MAX_RUNTIME_NAMES} names have been used, which is the limit. Use one again.")
             defined = await self._checked(request)
-            return None if name in entries and entries[name].defined == defined else defined
+            return None if name in agents and agents[name].defined == defined else defined
 
         await self.store.runtime_agents.change(self.tenant, decide)
         return await self.get_agent(name)
@@ -82,12 +93,38 @@ class Registering(Runs):
     async def start_agent(self, name: str) -> ListedAgent:
         return await self._switch(AgentStarted(name))
 
+    async def delete_agent(self, name: str) -> bool:
+        """With its schedules and subscriptions. Says whether there was one.
+
+        A run-time agent finishes the runs that it has accepted. One from files must have no worker.
+        """
+        check_name("agent name", name)
+        if name in BUILT_IN:
+            raise ConflictError(f"{name} is Threadline's own, and cannot be deleted.")
+        if is_from_files := await self.store.registry.knows(name):
+            if self.tenant != DEFAULT_TENANT:
+                raise ConflictError(f"Every tenant has the agent {name!r}. Only {DEFAULT_TENANT!r} can delete it.")
+            if await agent_is_up(self.store, name):
+                raise ConflictError(f"A worker serves the agent {name!r}. Remove it from its files, and deploy first.")
+        found = False
+
+        async def decide(entries: Mapping[str, RuntimeAgent], _: Place) -> AgentDeleted | None:
+            nonlocal found
+            await asyncio.to_thread(check_uncalled, name, agents := living(entries))
+            found = name in agents
+            return AgentDeleted(name) if found else None
+
+        await self.store.runtime_agents.change(self.tenant, decide)
+        was_deployed = is_from_files and await self.store.registry.withdraw(name)
+        await clear_triggers(self.store, self.tenant, name)  # Even if it is gone, in case an earlier call was cut off.
+        return found or was_deployed
+
     async def _switch(self, event: AgentStopped | AgentStarted) -> ListedAgent:
         check_name("agent name", event.name)
         await self._require_no_file(event.name)
 
         async def decide(entries: Mapping[str, RuntimeAgent], _: Place) -> AgentStopped | AgentStarted | None:
-            if event.name not in entries:
+            if event.name not in living(entries):
                 raise NotFoundError(await self.store.registry.explain_unknown(event.name, self.tenant))
             return None if entries[event.name].stopped == isinstance(event, AgentStopped) else event
 

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 MAX_NAMES_SHOWN = 50
 
+DEPLOYED_SECONDS = 5.0
+"""How long an agent that was seen to be deployed counts as not deleted, which spares each start a round trip."""
+
 PUBLISH, LATER, CLOCK = BUILT_IN = ("threadline.publish", "threadline.later", "threadline.clock")
 """Workflows that every agent service has. They are not registered, so they can be sent work before one has started."""
 
@@ -75,6 +78,7 @@ class Registry:
         self._runtime_agents = runtime_agents
         self._known: set[str] = set(BUILT_IN)
         self._known_to: set[tuple[str, str]] = set()
+        self._seen_deployed: dict[str, float] = {}
 
     async def register(self, info: Registered) -> None:
         subject, data = self._subjects.registry(_KINDS[type(info)], info.name), encode(info)
@@ -84,6 +88,24 @@ class Registry:
             await self._bus.append(subject, data)
         if isinstance(info, AgentInfo):
             self._known.add(info.name)
+            self._seen_deployed[info.name] = self._bus.now()
+
+    async def withdraw(self, agent: str) -> bool:
+        """Says whether it was deployed. `knows` still holds, so what is in its inbox stays there for its return."""
+        self._seen_deployed.pop(agent, None)
+        if found := await self._is_deployed(agent):
+            await self._bus.append(self._subjects.registry("agent", agent), b"")
+            self._seen_deployed.pop(agent, None)
+        return found
+
+    async def _is_deployed(self, agent: str) -> bool:
+        now = self._bus.now()
+        if agent not in self._seen_deployed or now - self._seen_deployed[agent] > DEPLOYED_SECONDS:
+            stored = await self._bus.last(self._subjects.REGISTRY, self._subjects.registry("agent", agent))
+            if stored is None or not stored.data:
+                return False
+            self._seen_deployed[agent] = now
+        return True
 
     async def all(self, kind: type[Registered]) -> list[Registered]:
         """By name. An empty message withdraws a name, and so does one that cannot be read."""
@@ -97,7 +119,7 @@ class Registry:
 
     async def agents(self, tenant: str, *, stopped: bool = True) -> list[AgentInfo]:
         """All that the tenant has, by name. Without `stopped`, only those that take new runs."""
-        made = await self._runtime_agents(tenant)
+        made = {name: each for name, each in (await self._runtime_agents(tenant)).items() if not each.deleted}
         agents = {name: each.defined.info for name, each in made.items() if stopped or not each.stopped}
         agents |= {info.name: info for info in await self.all(AgentInfo)}
         return [agents[name] for name in sorted(agents)]
@@ -107,7 +129,7 @@ class Registry:
         return name in self._known or (tenant, name) in self._known_to
 
     async def knows(self, name: str, tenant: str | None = None) -> bool:
-        """With no `tenant`, whether it is deployed from files or built in."""
+        """With no `tenant`, whether it is built in, or has ever been deployed from files."""
         if name in self._known or (tenant, name) in self._known_to:
             return True
         if await self._bus.last(self._subjects.REGISTRY, self._subjects.registry("agent", name)):
@@ -120,9 +142,12 @@ class Registry:
 
     async def refusal(self, name: str, tenant: str) -> Failure | None:
         """Why the agent takes no new run, if it does not."""
-        if await self.knows(name):
+        made = None
+        if not await self.knows(name):
+            made = (await self._runtime_agents(tenant)).get(name)
+        elif name in BUILT_IN or await self._is_deployed(name):
             return None
-        if (made := (await self._runtime_agents(tenant)).get(name)) is None:
+        if made is None or made.deleted:
             return Failure("not_found", await self.explain_unknown(name, tenant))
         if made.stopped:
             advice = "Start it with `threadline agents start`."

@@ -1,5 +1,6 @@
 """The events that make and change a tenant's run-time agents: those that no file declares."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from threadline.core.values import Record
@@ -21,13 +22,19 @@ class AgentStarted(Record, frozen=True, tag="agent.started"):
     name: str
 
 
-AgentEvent = AgentDefined | AgentStopped | AgentStarted
+class AgentDeleted(Record, frozen=True, tag="agent.deleted"):
+    name: str
+
+
+AgentEvent = AgentDefined | AgentStopped | AgentStarted | AgentDeleted
 
 
 class RuntimeAgent(NamedTuple):
     defined: AgentDefined
     revision: int = 1
     stopped: bool = False
+    deleted: bool = False
+    """Workers keep its definition, for the runs that it has accepted. Nobody else sees it."""
 
 
 class CheckAgent(Record, frozen=True):
@@ -43,9 +50,15 @@ class Refused(Record, frozen=True, tag="refused"):
 
 
 def apply(entries: dict[str, RuntimeAgent], event: AgentEvent) -> None:
-    if not isinstance(event, AgentDefined):
+    if isinstance(event, AgentDeleted):
+        entries[event.name] = entries[event.name]._replace(deleted=True, stopped=False)
+    elif not isinstance(event, AgentDefined):
         entries[event.name] = entries[event.name]._replace(stopped=isinstance(event, AgentStopped))
     elif earlier := entries.get(event.info.name):
-        entries[event.info.name] = earlier._replace(defined=event, revision=earlier.revision + 1)
+        entries[event.info.name] = earlier._replace(defined=event, revision=earlier.revision + 1, deleted=False)
     else:
         entries[event.info.name] = RuntimeAgent(event)
+
+
+def living(entries: Mapping[str, RuntimeAgent]) -> dict[str, RuntimeAgent]:
+    return {name: each for name, each in entries.items() if not each.deleted}

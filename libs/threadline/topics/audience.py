@@ -44,9 +44,10 @@ class Cascade(msgspec.Struct, frozen=True):
 
 
 async def subscriptions(store: Store, tenant: str) -> list[Subscription]:
-    declared = {(topic, agent.name): True for agent in await store.registry.agents(tenant) for topic in agent.topics}
+    agents = {agent.name: agent for agent in await store.registry.agents(tenant)}
+    declared = {(topic, name): True for name, agent in agents.items() for topic in agent.topics}
     chosen = {**declared, **await store.subscriptions.entries(tenant)}
-    return sorted(Subscription(*key, key in declared) for key, is_on in chosen.items() if is_on)
+    return sorted(Subscription(*key, key in declared) for key, is_on in chosen.items() if is_on and key[1] in agents)
 
 
 async def audience(store: Store, tenant: str, channel: Channel, name: str) -> tuple[str, ...]:

@@ -80,6 +80,16 @@ def start(agent: AgentName) -> None:
 
 
 @agents.command()
+def delete(agent: AgentName) -> None:
+    """Delete a run-time agent, or one that was removed from its files, with its schedules and subscriptions."""
+    from threadline_cli.connection import with_client
+    from threadline_cli.terminal.output import notice
+
+    if not with_client(lambda client: client.delete_agent(agent)):
+        notice(f"There was no agent {agent!r}.")
+
+
+@agents.command()
 def pipeline(
     through: Annotated[list[str] | None, typer.Argument(metavar="[CAPABILITY]...", help="One for each stage.")] = None,
     input: Annotated[str | None, typer.Option("--input", metavar="SCHEMA", help="What it takes.")] = None,
