@@ -20,6 +20,7 @@ from threadline.errors import InvalidError, SetupError
 from threadline.memory.options import Memory
 from threadline.outputs import schema_of
 from threadline.plugins import Guardrail, Permissions, Plugin, ToolRequest
+from threadline.plugins.guardrails import QuestionGuard
 from threadline.plugins.instructions import ContextProvider, Instruction, Writer
 from threadline.plugins.offers import Chooser, OfferTool, When
 from threadline.plugins.stopping import Condition, Judge, Stopping, as_condition
@@ -217,7 +218,9 @@ class Agent(Runnable[I, O]):
         plugins += [] if self.stop is None else [Stopping(as_condition(self.stop))]
         plugins += [OnError(self.on_error)] if self.on_error else []
         plugins += [each if isinstance(each, Guardrail) else Guardrail(each) for each in self.guardrails]
-        return sorted(plugins, key=lambda each: (isinstance(each, Permissions), isinstance(each, Guardrail)))
+        plugins += [QuestionGuard(each) for each in plugins if self.human_input and isinstance(each, Guardrail)]
+        guards = (Guardrail, QuestionGuard)
+        return sorted(plugins, key=lambda each: (isinstance(each, Permissions), isinstance(each, guards)))
 
     def _conditional_tools(self) -> list[When]:
         boxes = {own_toolbox(self.name): self.own_tools}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from threadline.core import steps
 from threadline.core.loop.definition import Definition
 from threadline.core.loop.turns import prompt_of
 from threadline.core.run_state import RunState
@@ -52,7 +53,10 @@ def scene(thread: Thread, run: RunState, agent: Definition, question: Consult, n
             return Scene(cx.ToolRequest, shown, changes, (Stop, Block, Retry, Deny, Ask, Supply))
         case "after_tool" if step and isinstance(step.effect, CallTool | CallAgent):
             text = step.result.text if isinstance(step.result, ToolOutput) else step.error.message if step.error else ""
-            return _outcome(step.effect, text, step.error is not None)
+            arguments = step.effect.arguments if isinstance(step.effect, CallTool) else {"input": step.effect.input}
+            return _outcome(step.effect.tool, arguments, text, step.error is not None)
+        case "after_tool" if step and isinstance(step.result, steps.Decision):
+            return _outcome(question.tool, question.arguments, step.result.text or "", False)
         case "turn_end" if step and isinstance(step.result, ModelReply):
             return Scene(cx.TurnEnd, {"is_final": not step.result.message.calls})
         case "run_end" if question.ending:
@@ -86,12 +90,11 @@ def _request(thread: Thread, run: RunState, agent: Definition) -> Scene:
     return Scene(cx.ModelRequest, shown | {"turn": run.turn + 1}, changes)
 
 
-def _outcome(call: CallTool | CallAgent, text: str, is_error: bool) -> Scene:
+def _outcome(tool: str | None, arguments: dict[str, Any] | None, text: str, is_error: bool) -> Scene:
     def changes(ctx: cx.ToolResponse[Any]) -> Changes:
         return {} if (ctx.result, ctx.is_error) == (text, is_error) else {"text": ctx.result, "is_error": ctx.is_error}
 
-    arguments = call.arguments if isinstance(call, CallTool) else {"input": call.input}
-    shown = {"tool": call.tool, "arguments": copy.deepcopy(arguments), "result": text, "is_error": is_error}
+    shown = {"tool": tool, "arguments": copy.deepcopy(arguments), "result": text, "is_error": is_error}
     return Scene(cx.ToolResponse, shown, changes)
 
 

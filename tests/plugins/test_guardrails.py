@@ -88,3 +88,25 @@ async def test_arguments_are_rewritten_refused_or_blocked_and_a_persons_edit_is_
     assert run.waiting[0].arguments == {"text": "quiet"}
     run = await system.client.answer(run.thread, run.waiting[0].id, wait=None, approve=True, arguments={"text": "loud"})
     assert "may not be changed" in run.output
+
+
+async def test_a_question_to_a_person_is_output_and_the_answer_is_input(system):
+    guardrails = [PatternGuardrail(r"\d{4}", action="rewrite"), no_secrets]
+    await system.start(Agent("a", human_input=True, guardrails=guardrails))
+
+    async def ask(question):
+        system.provider.script = in_turn(Reply("", (("ask_human", {"question": question}),)), "Thanks.")
+        return await system.client.run("a", "Hi")
+
+    async def answer(run, text):
+        return await system.client.answer(run.thread, run.waiting[0].id, text=text, wait=None)
+
+    assert (await ask("Is it a secret?")).error.code == "blocked"
+    run = await ask("Is it 4111?")
+    assert run.waiting[0].text == "Is it [redacted]?"
+    assert (await answer(run, "No, 5222.")).output == "Thanks."
+    assert system.provider.requests[-1]["messages"][-1]["content"] == "No, [redacted]."
+
+    run = await answer(await ask("Which?"), "A secret.")
+    assert run.error.code == "blocked"
+    assert "secret" not in repr(await system.client.history(run.thread))

@@ -9,12 +9,13 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from threadline.core.loop.definition import ASK_HUMAN
 from threadline.core.values import as_text
 from threadline.errors import InvalidError, SetupError
 from threadline.matching import Pattern, ToolNames
 from threadline.plugins.base import Plugin
 from threadline.plugins.calling import call, name_of
-from threadline.plugins.contexts import ModelResponse, RunContext, RunEnd, ToolRequest
+from threadline.plugins.contexts import ModelResponse, RunContext, RunEnd, ToolRequest, ToolResponse
 from threadline.plugins.decisions import Block, Deny, Retry
 
 Subject = Literal["input", "output", "arguments"]
@@ -140,6 +141,32 @@ class PatternGuardrail(Guardrail):
         if isinstance(value, list | tuple):
             return [self._rewritten(item) for item in value]
         return self._pattern.replaced(as_text(value), self._replacement) if self._is_in(value) else value
+
+
+class QuestionGuard(Plugin):
+    """Applies a guardrail to `ask_human`: the question is output, and the answer is input.
+
+    It is a plugin of its own so that an agent which asks nobody pays for no hook around its tools.
+    """
+
+    def __init__(self, guardrail: Guardrail) -> None:
+        self._guardrail = guardrail
+        self.name, self.timeout, self.resources = guardrail.name, guardrail.timeout, guardrail.resources
+
+    def has(self, phase: str) -> bool:
+        return {"before_tool": "output", "after_tool": "input"}.get(phase) in self._guardrail._on
+
+    async def before_tool(self, ctx: ToolRequest[Any]) -> Block | Retry | None:
+        if ctx.tool != ASK_HUMAN.name or not isinstance(question := ctx.arguments.get("question"), str):
+            return None
+        ctx.arguments["question"], objection = await self._guardrail._judge(question, ctx)
+        return objection
+
+    async def after_tool(self, ctx: ToolResponse[Any]) -> Block | None:
+        if ctx.tool != ASK_HUMAN.name:
+            return None
+        ctx.result, objection = await self._guardrail._judge(ctx.result, ctx)
+        return None if objection is None else Block(objection.reason)
 
 
 def guardrail(*on: Subject, **options: Any) -> Callable[[Callable[..., Any]], Guardrail]:

@@ -9,7 +9,7 @@ from threadline.core import events as ev
 from threadline.core.catalogue import Catalogue, Offer
 from threadline.core.draft import Draft
 from threadline.core.loop import delegation, hooks
-from threadline.core.loop.definition import AGENTS, HANDOFFS, PEOPLE, Definition
+from threadline.core.loop.definition import AGENTS, ASK_HUMAN, HANDOFFS, PEOPLE, Definition
 from threadline.core.messages import Text, ToolCall
 from threadline.core.run_state import CANCELLED, RunState, Step, question_id
 from threadline.core.steps import (
@@ -87,7 +87,7 @@ def pursue(draft: Draft, run: RunState, agent: Definition, step: str, name: str,
         case ToolOutput() as result:
             draft.add(ev.StepSupplied(run.id, step, name, result))
         case dict() as agreed if toolbox == PEOPLE:
-            _ask_human(draft, run, agent, step, name, agreed.get("question"))
+            _ask_human(draft, run, agent, step, name, agreed)
         case dict() as agreed if toolbox == AGENTS:
             delegation.call_as_tool(draft, run, agent, step, spec.name, agreed)
         case dict() as agreed if toolbox == HANDOFFS:
@@ -130,14 +130,22 @@ def _permission(
     return None
 
 
-def _ask_human(draft: Draft, run: RunState, agent: Definition, step: str, name: str, question: object) -> None:
-    asked = run.steps.get(id := f"{step}/question")
+def _ask_human(draft: Draft, run: RunState, agent: Definition, step: str, name: str, arguments: dict[str, Any]) -> None:
+    asked, question = run.steps.get(id := f"{step}/question"), arguments.get("question")
     if not isinstance(question, str) or not question.strip():
         draft.add(ev.StepSkipped(run.id, step, name, Failure("invalid_arguments", "`question` must be some text.")))
     elif asked is None:
         asking.ask(draft, run, id, "question", question, of=step, timeout=agent.approval_timeout)
     elif isinstance(asked.result, Decision) and asked.result.text is not None:
-        draft.add(ev.StepSupplied(run.id, step, name, ToolOutput((Text(asked.result.text),))))
+        judging = Consult("after_tool", id, ASK_HUMAN.name, arguments)
+        if (ruling := hooks.hear(draft, run, f"{step}/after_tool", judging)) is None:
+            return
+        text = asked.result.text if ruling.text is None else ruling.text
+        if ruling.is_error:
+            draft.add(ev.StepSkipped(run.id, step, name, Failure("tool_error", text)))
+        elif ruling.verdict != "block":
+            draft.add(ev.StepSupplied(run.id, step, name, ToolOutput((Text(text),))))
+        hooks.obey(draft, run, ruling)
     else:
         draft.add(ev.StepSkipped(run.id, step, name, asked.error or Failure("denied", "They declined to answer.")))
 
