@@ -79,7 +79,7 @@ class Progress(Struct, omit_defaults=True):
     """That of its last model call."""
     recalled: str = ""
     said: str = ""
-    """The last text that its model wrote."""
+    """The last text that its model wrote, and the budget did not cut."""
     calls: list[ToolCall] = []
     """Those of its last reply, until their results have joined the conversation."""
     replied_at: int = 0

@@ -173,7 +173,8 @@ def _complete(thread: "Thread", run: RunState, step: Step, result: Result) -> No
 
 def _hear(thread: "Thread", progress: Progress, call: CallModel, reply: ModelReply, is_rewritten: bool) -> None:
     progress.calls, progress.replied_at, progress.overflows = reply.message.calls, len(thread.messages), 0
-    progress.said = reply.message.text or progress.said
+    if reply.message.text and reply.finish != "budget":
+        progress.said = reply.message.text
     thread.messages.append(reply.message)
     tokens = reply.usage.input_tokens + reply.usage.output_tokens
     is_whole = call.clip is None and not progress.overtakes and not is_rewritten and reply.usage.input_tokens > 0

@@ -110,7 +110,8 @@ def _answer(draft: Draft, run: RunState, agent: Definition, step: str, reply: Mo
     if run.options.output_schema is not None or agent.output_schema is not None:
         refusal = Failure("refusal", f"The model refused to answer. {text[:500]}".strip())
         output = refusal if reply.finish == "refusal" else agent.read_output(run, text)
-    if ruling.verdict == "stop" and ruling.output is None and not isinstance(output, Failure):
+    is_whole = reply.finish != "budget" and not isinstance(output, Failure)
+    if ruling.verdict == "stop" and ruling.output is None and is_whole:
         endings.complete(draft, run, output, ruling.reason)
     elif not hooks.obey(draft, run, ruling):
         pass
