@@ -61,7 +61,7 @@ class Hooks:
             "metadata": metadata,
             "state": None,
             "idempotency_key": thread.address.key(run.id, step.id),
-            "turn": run.turn,
+            "turn": run.progress.replies,
             "usage": run.usage,
             "elapsed": step.since - run.progress.started_at,
             "messages": tuple(thread.messages[run.progress.asked_at :]),

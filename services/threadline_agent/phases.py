@@ -38,7 +38,7 @@ def scene(thread: Thread, run: RunState, agent: Definition, question: Consult, n
         case "run_start":
             return Scene(cx.RunContext, {}, _if_changed("input", run.input))
         case "turn_start":
-            return Scene(cx.RunContext, {"turn": run.turn + 1})
+            return Scene(cx.RunContext, {"turn": run.progress.replies + 1})
         case "before_model":
             return _request(thread, run, agent)
         case "after_model" if step and isinstance(reply := step.result, ModelReply):
@@ -87,7 +87,7 @@ def _request(thread: Thread, run: RunState, agent: Definition) -> Scene:
 
     tools, params = copy.deepcopy((list(base.tools), base.params))
     shown = {"model": base.model, "instruction": base.instruction, "tools": tools, "params": params}
-    return Scene(cx.ModelRequest, shown | {"turn": run.turn + 1}, changes)
+    return Scene(cx.ModelRequest, shown | {"turn": run.progress.replies + 1}, changes)
 
 
 def _outcome(tool: str | None, arguments: dict[str, Any] | None, text: str, is_error: bool) -> Scene:

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
-from tests.support.provider import DONE, Raw, Reply, calls, chunk
+from tests.support.provider import DONE, Error, Raw, Reply, calls, chunk, in_turn
 from tests.support.waiting import until
 from threadline import Agent, Budget
+from threadline.plugins import Reminder
+from threadline.stop import MaxRounds
 
 PRICES = "providers: {paid: {base_url: '%s', prices: {m: {input: 10, output: 50}}}}"
 
@@ -98,3 +100,16 @@ async def test_a_provider_that_reports_no_usage_still_runs_out(system):
 
     assert run.error.code == "budget_exhausted"
     assert 3 < len(system.provider.requests) < 10
+
+
+async def test_a_call_that_is_refused_or_overflows_is_not_one_of_the_runs_rounds(system):
+    options = {"max_iterations": 4, "stop": MaxRounds(3), "plugins": [Reminder("Be brief.", every=1)]}
+    agent = Agent("a", tools=[look], budget=Budget(tokens=1, on_exhausted="wait"), **options)
+    looks, too_long = calls(("look", {})), Error(400, "Too long.", code="context_length_exceeded")
+    await system.start(agent, script=in_turn(looks, too_long, "A summary.", looks))
+    run = await system.client.run("a", "Find it. " * 500, thread="t")
+    for tokens in (1, 1, 100_000):
+        run = await system.client.answer("t", run.waiting[0].id, tokens=tokens, wait=None)
+
+    said = [message.text if message.role == "user" else message.role for message in await system.client.history("t")]
+    assert (run.stop_reason, said.count("tool"), said.count("Be brief.")) == ("max_rounds", 3, 2)

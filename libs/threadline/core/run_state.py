@@ -86,6 +86,8 @@ class Progress(Struct, omit_defaults=True):
     reminders: list[str] = []
     """For its next request."""
     unmerged: dict[str, Patch] = {}
+    replies: int = 0
+    """How many of its model calls were answered. One that was refused, as too long or too dear, takes a turn too."""
     repairs: int = 0
     overflows: int = 0
     mended: int = 0

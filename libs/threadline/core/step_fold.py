@@ -143,6 +143,7 @@ def _account(run: RunState, step: Step, result: Result | None) -> None:
     """What a step has spent or changed counts, whatever hooks make of its result."""
     if isinstance(result, ModelReply):
         run.usage += result.usage
+        run.progress.replies += isinstance(step.effect, CallModel)
         run.progress.reserved.pop(step.id, None)
     elif isinstance(result, ToolOutput | Ruling) and result.patch and not isinstance(step.effect, Reconcile):
         run.progress.unmerged[step.id] = result.patch

@@ -29,7 +29,7 @@ class RunContext(ReachesMemory, Generic[S]):
     idempotency_key: str
     """The same if this phase of this run has to be done again, because its worker died before it was recorded."""
     turn: int
-    """Counts the run's model calls from 1. It is 0 before the first turn starts."""
+    """Counts the run's model calls from 1, except those that were refused. It is 0 before the first turn starts."""
     usage: Usage
     """The run's, so far."""
     elapsed: float

@@ -1,6 +1,7 @@
 """Say something to the model again, at the moment when it matters."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from threadline.errors import SetupError
@@ -39,7 +40,7 @@ class Reminder(Plugin):
     async def turn_start(self, ctx: RunContext[Any]) -> None:
         if self._is_due(ctx) or (self._when is not None and await holds(self._when, ctx)):
             text = self._text if isinstance(self._text, str) else await text_from(self._text, ctx)
-            if text:
+            if text and not _is_unanswered(text, ctx):
                 ctx.remind(text)
 
     def _is_due(self, ctx: RunContext[Any]) -> bool:
@@ -52,3 +53,8 @@ class Reminder(Plugin):
 
 def _last_reply_called(ctx: RunContext[Any]) -> bool:
     return next(each.role for each in reversed(ctx.messages) if each.role != "user") == "tool"
+
+
+def _is_unanswered(text: str, ctx: RunContext[Any]) -> bool:
+    """A turn starts again if its call is refused, and the model has yet to see what it was reminded of then."""
+    return any(text in each.text for each in takewhile(lambda each: each.role == "user", reversed(ctx.messages[1:])))

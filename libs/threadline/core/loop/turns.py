@@ -96,7 +96,7 @@ def _may_try_again(draft: Draft, run: RunState, agent: Definition, step: Step) -
 def _act(draft: Draft, run: RunState, agent: Definition, reply: ModelReply) -> None:
     if not _has_tools(run):
         endings.fail(draft, run, Failure("invalid_output", "The model called a tool, though it was offered none."))
-    elif run.turn >= agent.max_iterations:
+    elif run.progress.replies >= agent.max_iterations:
         advice = "If its task needs more, raise max_iterations."
         message = f"{agent.name} still wanted tools after {agent.max_iterations} model calls. {advice}"
         endings.fail(draft, run, Failure("iteration_limit", message))
