@@ -272,7 +272,7 @@ async def test_chat_asks_for_a_top_up_a_resume_an_answer_and_an_edit(stack, cli,
     cli("pause", thread, "r")
     with Terminal(stack.directory, "chat", "shop", "--thread", thread) as terminal:
         for prompt, keys in [
-            ("[t]okens", "t\n50000\n"),
+            ("[t]okens, [d]eny", "t\n50000\n"),
             ("[r]esume", "r\n"),
             ("Your answer", "Because.\n"),
             ("The tool said: Because.", "refund 17\n"),

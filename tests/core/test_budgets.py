@@ -4,7 +4,8 @@ from tests.support.story import Story, output, reply, spec
 from threadline.core.commands import Alarm
 from threadline.core.run_state import STOP_ALARM
 from threadline.core.spending import Budget
-from threadline.core.steps import Ruling
+from threadline.core.steps import OVER_BUDGET, Ruling
+from threadline.core.values import Failure
 
 WAITS = Budget(tokens=1000, on_exhausted="wait")
 
@@ -22,3 +23,13 @@ def test_a_reply_that_the_budget_cut_is_not_the_output_of_a_stopped_run(stop):
     stop(story)
 
     assert (story.run().status, story.run().output) == ("completed", "Let me look.")
+
+
+def test_a_top_up_in_a_unit_that_the_budget_does_not_limit_is_refused():
+    story = Story(budget=WAITS)
+    story.start()
+    story.report("1", Failure(OVER_BUDGET, "Too little is left."))
+
+    assert story.answer(cost=1.0) == ["command.rejected"]
+    assert 'only "tokens" to add' in story.last[0].error.message
+    assert story.answer(tokens=500, cost=1.0)[-1] == "step.started 2"

@@ -57,6 +57,9 @@ def misfit(ask: Ask, decision: Decision) -> str | None:
         case "paused":
             fits, form = given == _YES, '"approve": true, which resumes the run'
         case "budget":
-            fits = given in (_YES, _NO) or Decision() != given == Decision(tokens=given.tokens, cost=given.cost)
-            form = '"tokens" or "cost" to add, or "approve": true for the same budget again, or false'
+            limits = [name for name in ("tokens", "cost") if (ask.arguments or {}).get(name) is not None]
+            adds = any(getattr(given, name) is not None for name in limits)
+            fits = given in (_YES, _NO) or (adds and given == Decision(tokens=given.tokens, cost=given.cost))
+            amounts = " or ".join(f'"{name}"' for name in limits)
+            form = f'{amounts} to add, or "approve": true for the same budget again, or false'
     return None if fits else f"{ask.id!r} is of kind {ask.reason}. Answer it with only {form}."

@@ -119,7 +119,8 @@ def _reply() -> Deciding | None:
 
 def _choose(item: Waiting) -> Deciding | None:
     """What follows a colon is the reason."""
-    choices = _CHOICES.get(kind_of(item), {})
+    unlimited = [name for name, amount in (item.arguments or {}).items() if item.kind == "budget" and amount is None]
+    choices = {word: each for word, each in _CHOICES.get(kind_of(item), {}).items() if word not in unlimited}
     words = [*choices, "later"]
     while True:
         typed, _, reason = input(f"{', '.join(f'[{word[0]}]{word[1:]}' for word in words)}? ").partition(":")
