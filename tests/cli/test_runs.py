@@ -144,6 +144,12 @@ def test_chat_in_a_pipe_answers_each_line_and_stops_at_a_failure(cli):
     assert (done.returncode, done.stdout) == (1, "1 so far\n2 so far\n")
 
 
+def test_chat_speaks_for_a_user(cli, thread):
+    cli("chat", "shop", "--thread", thread, "--user", "ann", input="one\ntwo\n")
+    events = map(json.loads, cli("events", thread, "--json").stdout.splitlines())
+    assert [event["user"] for event in events if event["type"] == "run.queued"] == ["ann", "ann"]
+
+
 def test_events_are_one_to_a_line_whatever_they_hold(cli, thread):
     cli("run", "shop", f"{TRICKS}\nmore", "--thread", thread)
     as_json, for_people = cli("events", thread, "--json").stdout, cli("events", thread).stdout

@@ -24,6 +24,7 @@ def chat(
     thread: Annotated[
         str | None, typer.Option("--thread", metavar="THREAD", help="The thread to continue, or a new one's name.")
     ] = None,
+    user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Whom the runs are for.")] = None,
     model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="In place of the agent's own.")] = None,
 ) -> None:
     """Talk with an agent, a line at a time.
@@ -45,14 +46,16 @@ def chat(
         # A new message would only queue behind a run that still waits, so those come first.
         earlier = (client.watch(thread, id) for id in unfinished)
         lines = _typed_lines() if is_interactive else sys.stdin
-        new = (client.stream(agent, line.strip(), thread=thread, model=model) for line in lines if line.strip())
+        texts = filter(None, map(str.strip, lines))
+        new = (client.stream(agent, text, thread=thread, user=user, model=model) for text in texts)
         for updates in itertools.chain(earlier, new):
             outcome = follow(client, updates).code
             if outcome == Exit.WAITING or (outcome != Exit.OK and not is_interactive):
                 code = outcome
                 break
     if is_interactive:
-        notice(f"To continue: {shlex.join(['threadline', 'chat', agent, '--thread', thread])}", "dim")
+        again = ["threadline", "chat", agent, "--thread", thread, *(() if user is None else ("--user", user))]
+        notice(f"To continue: {shlex.join(again)}", "dim")
     raise typer.Exit(code)
 
 
