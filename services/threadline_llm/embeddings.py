@@ -1,6 +1,7 @@
 """Embeddings for the memory service, which holds no key, from any provider that has OpenAI's /embeddings."""
 
 import asyncio
+from collections.abc import Callable
 
 import httpx
 import msgspec
@@ -14,7 +15,6 @@ from threadline_llm import failures
 from threadline_llm.access import Access
 from threadline_llm.endpoint import Endpoint
 from threadline_llm.errors import ProviderError
-from threadline_llm.providers import Providers
 from threadline_llm.retries import Patience
 from threadline_llm.wire.openai import OpenAIFormat
 
@@ -34,8 +34,9 @@ _replies = msgspec.json.Decoder(_Reply)
 
 
 class Embeddings:
-    def __init__(self, providers: Providers) -> None:
-        self._providers = providers
+    def __init__(self, resolve: Callable[[str], list[Model]], access_to: Callable[[str], Access]) -> None:
+        self._resolve = resolve
+        self._access_to = access_to
         self._endpoints: dict[str, Endpoint] = {}
 
     async def embed(self, request: Embed) -> Embedded:
@@ -43,7 +44,7 @@ class Embeddings:
             return Embedded(error=Failure("invalid", f"One request embeds from 1 to {MAX_TEXTS} texts."))
         try:
             model = self._only_model(request.model)
-            access = self._providers.open(model.provider).access
+            access = self._access_to(model.provider)
             if model.provider not in self._endpoints:
                 self._endpoints[model.provider] = Endpoint(_url(access), access.headers, _PATIENCE)
         except SetupError as error:
@@ -59,7 +60,7 @@ class Embeddings:
         await asyncio.gather(*(endpoint.close() for endpoint in self._endpoints.values()))
 
     def _only_model(self, text: str) -> Model:
-        model, *fallbacks = self._providers.resolve(text)
+        model, *fallbacks = self._resolve(text)
         if fallbacks or model.provider == PASSTHROUGH:
             raise SetupError(f"{text!r} is not one embedding model. Name one, such as openai.text-embedding-3-small.")
         return model

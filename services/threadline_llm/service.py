@@ -32,7 +32,8 @@ async def serve(
             return Failure("invalid_request", "The llm service takes only model calls. Send this to its toolbox.")
         return await Completion(store, providers, call, request).run()
 
-    executor, embeddings = Executor(store, slots), Embeddings(providers)
+    executor = Executor(store, slots)
+    embeddings = Embeddings(providers.resolve, lambda name: providers.open(name).access)
     try:
         await executor.serve(store.subjects.model_calls, perform)
         await providers.register()

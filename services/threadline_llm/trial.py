@@ -1,14 +1,17 @@
 """Whether a provider answers, for `threadline check`. It needs no bus."""
 
 import asyncio
+from functools import partial
 
 from threadline.calls import ModelRequest
 from threadline.config import Config
 from threadline.config.models import parse_model
 from threadline.core.messages import Message, Prompt, Text
 from threadline.core.values import Failure
+from threadline.embeddings import Embed
 from threadline.errors import SetupError
 from threadline_llm.access import access_to
+from threadline_llm.embeddings import Embeddings
 from threadline_llm.endpoint import Endpoint
 from threadline_llm.errors import ProviderError
 from threadline_llm.failures import describe
@@ -51,6 +54,14 @@ async def try_provider(config: Config, name: str, model: str | None = None) -> F
     finally:
         await endpoint.close()
     return None
+
+
+async def try_embedding(config: Config, model: str) -> Failure | None:
+    embeddings = Embeddings(config.resolve_model, partial(access_to, config))
+    try:
+        return (await embeddings.embed(Embed(model, ["OK"]))).error
+    finally:
+        await embeddings.close()
 
 
 async def _ignore(piece: Piece) -> None:

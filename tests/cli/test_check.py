@@ -88,3 +88,30 @@ def test_check_stops_at_a_mistake_in_a_file(tmp_path):
     result = threadline(tmp_path, "check")
     assert result.returncode == 2
     assert "line 1: 'defualt_model' is not a known key. Did you mean 'default_model'?" in result.stderr
+
+
+def test_check_tries_the_models_that_embed_and_summarise(tmp_path):
+    with ScriptedProvider(in_turn(Reply("OK"))) as provider:
+
+        def check(embedding_model):
+            (tmp_path / "threadline.yaml").write_text(f"""
+providers:
+  vectors: {{base_url: "{provider.base_url}", api_key: none}}
+  cheap: {{base_url: "{provider.base_url}", api_key: none}}
+  lost: {{base_url: "{provider.base_url}/nowhere", api_key: none}}
+aliases: {{meaning: vectors.small}}
+memory: {{embedding_model: "{embedding_model}"}}
+agents: {{a: {{model: passthrough, compaction: {{model: cheap.mini}}}}}}
+""")
+            return threadline(tmp_path, "check").stdout
+
+        assert check("meaning?dimensions=8").splitlines()[1:4] == [
+            "skipped  provider lost: No agent, alias or `default_model` uses it.",
+            "ok       model cheap.mini",
+            "ok       embedding model meaning",
+        ]
+        assert [each for each in provider.requests if each["model"] == "small"] == [
+            {"dimensions": 8, "model": "small", "input": ["OK"]}
+        ]
+        for broken in ("lost.small", "fastembed../nowhere"):
+            assert f"failed   embedding model {broken}: " in check(broken)

@@ -173,6 +173,7 @@ class ScriptedProvider:
         app = web.Application(client_max_size=64 * 1024 * 1024)
         for path in _FORMATS:
             app.router.add_post(path, self._handle)
+        app.router.add_post("/v1/embeddings", self._embed)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await runner.setup()
         try:
@@ -197,6 +198,10 @@ class ScriptedProvider:
         except ConnectionError:
             self.hangups += 1
             return web.Response()
+
+    async def _embed(self, http):
+        self.requests.append(request := await http.json())
+        return web.json_response({"data": [{"embedding": [1.0]} for _ in request["input"]]})
 
     async def _answer(self, request, check, as_document, as_stream):
         if reason := check(request):

@@ -8,16 +8,20 @@ from functools import partial
 from threadline.agents import Agent
 from threadline.config import PASSTHROUGH, Config
 from threadline.config.files import suggest
+from threadline.config.sections import LOCAL_EMBEDDINGS
 from threadline.core.values import Failure
 from threadline.errors import SetupError
 from threadline.project import Project
 from threadline_cli.checking.findings import Finding, count
 from threadline_llm.access import access_to
-from threadline_llm.trial import try_provider
+from threadline_llm.trial import try_embedding, try_provider
+from threadline_memory.embedders import LocalModel
 from threadline_tools.skills import skills_in
 from threadline_tools.trial import try_server
 
 MAX_AT_ONCE = 4
+EMBEDDING_SECONDS = 300.0
+"""A local model may first have to be downloaded."""
 
 Trial = Callable[[], Awaitable[list[Finding]]]
 
@@ -34,10 +38,12 @@ async def check_project(project: Project) -> AsyncIterator[Finding]:
     models, unresolved = _models_in_use(project)
     for finding in unresolved:
         yield finding
+    in_use = {provider for provider, _ in models} | _embedding_providers(config)
     for name in config.provider_names:
-        if all(provider != name for provider, _ in models):
+        if name not in in_use:
             yield _unused_provider(config, name)
     trials: list[Trial] = [partial(_model, config, provider, model) for provider, model in models]
+    trials += [partial(_embedding, config, model) for model in [config.memory.embedding_model] if model]
     trials += [partial(_server, project, name) for name in config.server_names]
     slots = asyncio.Semaphore(MAX_AT_ONCE)
 
@@ -82,7 +88,10 @@ def _models_in_use(project: Project) -> tuple[list[tuple[str, str]], list[Findin
     """Each provider and model once, and the strings that could not be resolved."""
     config = project.config
     texts = [text for agent in project.agents.values() for text in agent.models]
-    texts += filter(None, [config.default_model, *config.alias_names])
+    summarisers = [rules.model for agent in project.agents.values() if (rules := agent.compaction_rules)]
+    embedder = (config.memory.embedding_model or "").partition("?")[0]
+    aliases = [name for name in config.alias_names if name != embedder]
+    texts += filter(None, [*summarisers, config.default_model, *aliases])
     models, unresolved = [], []
     for text in dict.fromkeys(texts):
         try:
@@ -95,6 +104,28 @@ def _models_in_use(project: Project) -> tuple[list[tuple[str, str]], list[Findin
 async def _model(config: Config, provider: str, model: str) -> list[Finding]:
     failure = await try_provider(config, provider, model)
     subject = f"model {provider}.{model}"
+    return [Finding("failed", subject, failure.message) if failure else Finding("ok", subject)]
+
+
+def _embedding_providers(config: Config) -> set[str]:
+    try:
+        return {each.provider for each in config.resolve_model(config.memory.embedding_model or PASSTHROUGH)}
+    except SetupError:
+        return set()  # It is a local model, or its trial says what is wrong.
+
+
+async def _embedding(config: Config, model: str) -> list[Finding]:
+    subject = f"embedding model {model.partition('?')[0]}"
+    try:
+        async with asyncio.timeout(EMBEDDING_SECONDS):
+            if model.startswith(LOCAL_EMBEDDINGS):
+                failure = (await LocalModel(model.removeprefix(LOCAL_EMBEDDINGS), config.folder).embed(["OK"])).error
+            else:
+                failure = await try_embedding(config, model)
+    except SetupError as error:
+        return [Finding("failed", subject, str(error))]
+    except TimeoutError:
+        return [Finding("failed", subject, f"It did not answer in {EMBEDDING_SECONDS:g} s.")]
     return [Finding("failed", subject, failure.message) if failure else Finding("ok", subject)]
 
 
