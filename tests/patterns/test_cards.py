@@ -11,6 +11,7 @@ from tests.config.test_fast_agent import SAMPLES
 from tests.patterns.scripts import serve, tasks
 from tests.support.provider import calls
 from threadline.config import load_config
+from threadline.patterns import wording
 
 STAND_IN = Path(__file__).parents[1] / "tools" / "servers" / "plain.py"
 
@@ -73,6 +74,21 @@ async def test_a_card_of_every_type_runs(system, tmp_path):
     warnings = "\n".join(load_config(tmp_path).warnings)
     assert "pick.md, line 4: 'servers' is not supported" in warnings and "-1 stands for 100 steps" in warnings
     assert "{{agents}}" not in warnings
+
+
+async def test_a_cumulative_chain_and_a_parallel_with_no_fan_in_give_every_answer_as_text(system, tmp_path):
+    (tmp_path / "agent-cards").mkdir()
+    for name, text in {
+        "a": "instruction: Work.",
+        "all": "{type: chain, sequence: [a, a], cumulative: true}",
+        "last": "{type: chain, sequence: [a, a], cumulative: false}",
+        "both": "{type: parallel, fan_out: [a, a]}",
+    }.items():
+        (tmp_path / "agent-cards" / f"{name}.yaml").write_text(text)
+    (tmp_path / "threadline.yaml").write_text("default_model: haiku")
+    await serve(system, tmp_path, script)
+    whole = wording.so_far("Go", [("a", "Done.")] * 2)
+    assert [(await system.client.run(name, "Go")).output for name in ("all", "both", "last")] == [whole, whole, "Done."]
 
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="fast-agent's examples are not in ../shared")

@@ -148,6 +148,7 @@ typed = agent("typed", input=Order)
         (lambda: chain("ab"), "sequence must be a list"),
         (lambda: chain([a, typed]), "typed cannot take the output of a: it is text, where an object is needed"),
         (lambda: chain([agent("x", output=Order), typed], cumulative=True), "Let it take text"),
+        (lambda: parallel([a], fan_in=b, transcript=True), "Leave one out"),
         (lambda: parallel([a], fan_in=typed), "Let it take text"),
         (lambda: parallel([a] * 101), "1 to 100"),
         (lambda: router([a, "a"]), "two of its agents are called 'a'"),

@@ -98,6 +98,10 @@ def translate_type(config: Document, agent: Place, kind: str) -> None:
     if kind not in PATTERN_KEYS:
         return
     config.put((*agent, "type"), kind)
+    if kind == "chain" and (cumulative := config.get((*agent, "cumulative"))):
+        config.put((*agent, "transcript"), cumulative, config.origin((*agent, "cumulative")))
+    if kind == "parallel" and not config.get((*agent, "fan_in")):  # There, a model that repeats its input fans in.
+        config.put((*agent, "transcript"), "true")
     if config.get(iterations := (*agent, "plan_iterations")) == "-1":
         config.pop(iterations)
         config.put(iterations, str(MAX_ROUNDS))

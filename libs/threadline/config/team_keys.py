@@ -11,8 +11,8 @@ MAX_ROUNDS = 100
 """The most that a pattern's own bound on its steps, refinements or repairs may be."""
 
 PATTERN_KEYS = {
-    "chain": ("sequence", "cumulative"),
-    "parallel": ("fan_out", "fan_in", "include_request"),
+    "chain": ("sequence", "cumulative", "transcript"),
+    "parallel": ("fan_out", "fan_in", "include_request", "transcript"),
     "router": ("agents", "instruction", "max_repairs"),
     "orchestrator": ("agents", "plan_type", "plan_iterations", "instruction", "max_repairs"),
     "evaluator_optimizer": (
@@ -70,6 +70,8 @@ class TeamKeys(Section):
     """The agent that is given their outputs. With none, the output is the list of them."""
     include_request: bool = True
     """Whether `fan_in` is given the request too."""
+    transcript: bool = False
+    """Whether the output of a chain, or of `parallel` with no `fan_in`, is the request and every output as text."""
     plan_type: Literal["full", "iterative"] = "full"
     """Whether an orchestrator plans everything first, or a step at a time."""
     plan_iterations: int = Field(default=5, ge=1, le=MAX_ROUNDS)

@@ -10,8 +10,11 @@ from threadline.patterns.pattern import Arrow, Known, Pattern, members, unfit_fo
 from threadline.workflows.context import WorkflowContext
 
 
-def chain(sequence: Sequence[Partlike], *, cumulative: bool = False) -> Pattern[Any, Any]:
-    """Each is given the output of the one before or, if `cumulative`, the request and every output so far as text."""
+def chain(sequence: Sequence[Partlike], *, cumulative: bool = False, transcript: bool = False) -> Pattern[Any, Any]:
+    """Each is given the output of the one before or, if `cumulative`, the request and every output so far as text.
+
+    The output is the last one's or, with `transcript`, the request and every output as text.
+    """
     agents = members("chain", "sequence", sequence)
 
     async def run(ctx: WorkflowContext, request: Any) -> Any:
@@ -19,13 +22,12 @@ def chain(sequence: Sequence[Partlike], *, cumulative: bool = False) -> Pattern[
         for agent in agents:
             output = await ctx.call(agent, wording.so_far(request, answers) if cumulative and answers else output)
             answers.append((label_of(agent), output))
-        return output
+        return wording.so_far(request, answers) if transcript else output
 
     def misfits(known: Known) -> Iterable[str | None]:
         for source, target in pairwise(agents):
             yield unfit_for_text(target, known) if cumulative else unfit_for(source, target, known)
 
     arrows = (Arrow(*ends) for ends in pairwise([None, *range(len(agents)), None]))
-    return Pattern(
-        "chain", run, agents, arrows, misfits, input=takes_of(agents[0]).kind, output=gives_of(agents[-1]).kind
-    )
+    output = str if transcript else gives_of(agents[-1]).kind
+    return Pattern("chain", run, agents, arrows, misfits, input=takes_of(agents[0]).kind, output=output)
