@@ -14,7 +14,7 @@ from threadline.failures import AgentError
 
 if TYPE_CHECKING:
     from threadline.composition.middleware import Middleware
-    from threadline.composition.schedules import Schedule
+    from threadline.composition.pauses import Pauses
     from threadline.workflows.context import WorkflowContext
     from threadline.workflows.declaration import Workflow
 
@@ -131,7 +131,7 @@ class Runnable(Generic[I, O]):
 
     def retry(
         self,
-        schedule: "Schedule | int" = 3,
+        schedule: "Pauses | int" = 3,
         *,
         when: Callable[[AgentError], bool] | None = None,
         after_acts: bool = False,
@@ -156,7 +156,7 @@ class Runnable(Generic[I, O]):
 
         return timed(self)
 
-    def scheduled(self, schedule: "Schedule", *, until: Callable[[O], bool] | None = None) -> "Flow[I, list[O]]":
+    def scheduled(self, schedule: "Pauses", *, until: Callable[[O], bool] | None = None) -> "Flow[I, list[O]]":
         """Run it now and after each of the schedule's pauses, or `until` an output will do. Gives every output."""
         from threadline.composition.timing import scheduled
 

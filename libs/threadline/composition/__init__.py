@@ -9,14 +9,14 @@ middleware           code around a call, with logging and metrics
 
 from threadline.composition.branches import cond
 from threadline.composition.middleware import Middleware, Next, Observation, logged, metered, observed
-from threadline.composition.schedules import Schedule, counted, exponential, spaced
+from threadline.composition.pauses import Pauses, counted, exponential, spaced
 from threadline.composition.sequences import pipeline
 
 __all__ = [
     "Middleware",
     "Next",
     "Observation",
-    "Schedule",
+    "Pauses",
     "cond",
     "counted",
     "exponential",

@@ -20,7 +20,7 @@ from threadline.composition.parts import (
     shared_input,
     takes_of,
 )
-from threadline.composition.schedules import check_count
+from threadline.composition.pauses import check_count
 from threadline.failures import InitializationError
 from threadline.runnable import Flow, Runnable
 from threadline.workflows.context import MAX_BRANCHES, WorkflowContext

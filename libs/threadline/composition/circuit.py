@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 from msgspec.structs import replace
 
-from threadline.composition.schedules import check_count, seconds_of
+from threadline.composition.pauses import check_count, seconds_of
 from threadline.core.values import Record
 
 MAX_FAILURES = 1000

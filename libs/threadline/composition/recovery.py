@@ -5,7 +5,7 @@ from typing import Any
 
 from threadline.boundaries import Boundary
 from threadline.composition.parts import Composition, Partlike, as_part, gives_of, one_of, pure_types, shared_input
-from threadline.composition.schedules import Schedule, check_schedule, exponential
+from threadline.composition.pauses import Pauses, check_schedule, exponential
 from threadline.errors import SetupError
 from threadline.failures import AgentError, as_agent_error
 from threadline.runnable import Flow, Runnable
@@ -24,7 +24,7 @@ async def attempt(ctx: WorkflowContext, part: Runnable[Any, Any], input: Any) ->
 
 
 def retry(
-    part: Runnable[Any, Any], given: Schedule | int, when: Callable[[AgentError], bool] | None, after_acts: bool
+    part: Runnable[Any, Any], given: Pauses | int, when: Callable[[AgentError], bool] | None, after_acts: bool
 ) -> Flow[Any, Any]:
     schedule = exponential(times=given).jittered() if isinstance(given, int) else given
     check_schedule("retry", schedule)

@@ -6,7 +6,7 @@ from types import GenericAlias
 from typing import Any
 
 from threadline.composition.parts import Composition, as_type, pure_types
-from threadline.composition.schedules import Schedule, check_schedule, seconds_of
+from threadline.composition.pauses import Pauses, check_schedule, seconds_of
 from threadline.failures import AgentTimeoutError
 from threadline.runnable import Flow, Runnable
 from threadline.workflows.context import WorkflowContext
@@ -39,7 +39,7 @@ def timed(part: Runnable[Any, Any]) -> Flow[Any, Any]:
     return Composition("timed", run, [part], output=GenericAlias(tuple, (as_type(part.gives), float)))
 
 
-def scheduled(part: Runnable[Any, Any], schedule: Schedule, until: Callable[[Any], bool] | None) -> Flow[Any, Any]:
+def scheduled(part: Runnable[Any, Any], schedule: Pauses, until: Callable[[Any], bool] | None) -> Flow[Any, Any]:
     check_schedule("scheduled", schedule)
     if until is not None:
         pure_types("until", until)

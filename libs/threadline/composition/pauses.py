@@ -13,7 +13,7 @@ MAX_TIMES = 10_000
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Pauses:
     """`a & b` goes on while both do, `a | b` while either does, and `a + b` is one and then the other."""
 
     delay: Callable[[int, float], float]
@@ -32,40 +32,40 @@ class Schedule:
     async def pause(self, ctx: WorkflowContext, number: int) -> None:
         await ctx.sleep(self.delay(number, await ctx.random() if self.is_random else 0.0))
 
-    def jittered(self, share: float = 0.5) -> "Schedule":
+    def jittered(self, share: float = 0.5) -> "Pauses":
         """Each pause is cut by a random part of up to `share`, so runs that failed together do not return together."""
         if not isinstance(share, int | float) or not 0 <= share <= 1:
             raise SetupError("jittered takes a share from 0 to 1.")
-        return Schedule(lambda number, chance: self.delay(number, chance) * (1 - share * chance), self.count, True)
+        return Pauses(lambda number, chance: self.delay(number, chance) * (1 - share * chance), self.count, True)
 
-    def __and__(self, other: "Schedule") -> "Schedule":
+    def __and__(self, other: "Pauses") -> "Pauses":
         def longer(number: int, chance: float) -> float:
             return max(self.delay(number, chance), other.delay(number, chance))
 
         counts = [each.count for each in (self, other) if each.count is not None]
-        return Schedule(longer, min(counts, default=None), self.is_random or other.is_random)
+        return Pauses(longer, min(counts, default=None), self.is_random or other.is_random)
 
-    def __or__(self, other: "Schedule") -> "Schedule":
+    def __or__(self, other: "Pauses") -> "Pauses":
         def shorter(number: int, chance: float) -> float:
             return min(each.delay(number, chance) for each in (self, other) if number < each.times)
 
-        return Schedule(shorter, max(self.times, other.times), self.is_random or other.is_random)
+        return Pauses(shorter, max(self.times, other.times), self.is_random or other.is_random)
 
-    def __add__(self, other: "Schedule") -> "Schedule":
+    def __add__(self, other: "Pauses") -> "Pauses":
         def in_turn(number: int, chance: float) -> float:
             return self.delay(number, chance) if number < self.times else other.delay(number - self.times, chance)
 
-        return Schedule(in_turn, self.times + other.times, self.is_random or other.is_random)
+        return Pauses(in_turn, self.times + other.times, self.is_random or other.is_random)
 
 
-def counted(times: int) -> Schedule:
+def counted(times: int) -> Pauses:
     """So many times, with no pause."""
-    return Schedule(lambda number, chance: 0.0, times)
+    return Pauses(lambda number, chance: 0.0, times)
 
 
-def spaced(seconds: float | timedelta, *, times: int | None = None) -> Schedule:
+def spaced(seconds: float | timedelta, *, times: int | None = None) -> Pauses:
     pause = seconds_of("A schedule's pause", seconds)
-    return Schedule(lambda number, chance: pause, times)
+    return Pauses(lambda number, chance: pause, times)
 
 
 def exponential(
@@ -74,7 +74,7 @@ def exponential(
     factor: float = 2,
     longest: float | timedelta | None = None,
     times: int | None = None,
-) -> Schedule:
+) -> Pauses:
     """`longest` is by default 64 times the first pause."""
     start = seconds_of("A schedule's first pause", first)
     limit = min(64 * start, MAX_SECONDS) if longest is None else seconds_of("A schedule's longest pause", longest)
@@ -87,7 +87,7 @@ def exponential(
         except OverflowError:
             return limit
 
-    return Schedule(delay, times)
+    return Pauses(delay, times)
 
 
 def seconds_of(what: str, time: float | timedelta) -> float:
@@ -104,6 +104,6 @@ def check_count(what: str, count: int, least: int, most: int) -> None:
         raise SetupError(f"{what} must be a whole number from {least} to {most}.")
 
 
-def check_schedule(what: str, schedule: Schedule) -> None:
-    if not isinstance(schedule, Schedule):
+def check_schedule(what: str, schedule: Pauses) -> None:
+    if not isinstance(schedule, Pauses):
         raise SetupError(f"{what} takes a schedule, such as spaced(5, times=3), not {schedule!r:.100}.")
