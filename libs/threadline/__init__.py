@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from threadline.agents import Agent, App, Toolbox
+    from threadline.agents import Agent
+    from threadline.app import App
     from threadline.calls import Delta
     from threadline.client import BlockingClient, Client, connect
     from threadline.core.events import Entry
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from threadline.plugins import Plugin, RunContext
     from threadline.runnable import Flow, Runnable, function
     from threadline.store.schedules import Schedule
+    from threadline.toolboxes import Toolbox
     from threadline.tools import NotDone, Tool, ToolContext, tool
     from threadline.workflows.context import WorkflowContext
     from threadline.workflows.declaration import Workflow, workflow
@@ -57,7 +59,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agents": ("Agent", "App", "Toolbox"),
+    "agents": ("Agent",),
+    "app": ("App",),
+    "toolboxes": ("Toolbox",),
     "core.loop.compaction": ("Compaction",),
     "core.spending": ("Budget",),
     "failures": ("AgentError",),

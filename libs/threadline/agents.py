@@ -1,7 +1,6 @@
-"""What users declare: agents, and the app that holds them."""
+"""A model agent, as users declare it."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from threadline.core.commands import check_seconds
 from threadline.core.loop.compaction import Compaction
 from threadline.core.options import Policy
 from threadline.core.spending import Budget
-from threadline.discovery.labels import check_labels
+from threadline.discovery.labels import check_declared_name, check_labels
 from threadline.errors import InvalidError, SetupError
 from threadline.memory.options import Memory
 from threadline.outputs import schema_of
@@ -29,9 +28,8 @@ from threadline.resources import Openers, check_openers
 from threadline.runnable import I, O, Runnable
 from threadline.state import StateType
 from threadline.store.schedules import Schedule
-from threadline.tools import Tool, tool
-
-_NAME = re.compile(r"\w[\w .-]{0,63}")
+from threadline.toolboxes import Toolbox, tools_by_name
+from threadline.tools import Tool
 
 AGENTS_PLACEHOLDER = "{{agents}}"
 """In the instruction of a supervisor, a router or an orchestrator, it stands for the list of its agents."""
@@ -39,19 +37,6 @@ AGENTS_PLACEHOLDER = "{{agents}}"
 
 def listed_agents(descriptions: Mapping[str, str]) -> str:
     return "\n".join(f"- {name}: {' '.join(text.split())}".removesuffix(": ") for name, text in descriptions.items())
-
-
-class Toolbox:
-    """Tools under a name, which any agent on the bus can use."""
-
-    def __init__(
-        self, name: str, tools: Sequence[Tool[..., Any] | Callable[..., Any]], *, resources: Openers | None = None
-    ) -> None:
-        _check_name("a toolbox", name)
-        self.resources = {} if resources is None else resources
-        check_openers(f"Toolbox {name!r}", self.resources)
-        self.name = name
-        self.tools = _by_name(f"Toolbox {name!r}", tools)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +123,10 @@ class Agent(Runnable[I, O]):
     output_schema: dict[str, Any] | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        _check_name("an agent", self.name)
+        check_declared_name("an agent", self.name)
         if problem := self._problem():
             raise SetupError(f"Agent {self.name!r}: {problem}")
-        object.__setattr__(self, "own_tools", _by_name(f"Agent {self.name!r}", self.tools))
+        object.__setattr__(self, "own_tools", tools_by_name(f"Agent {self.name!r}", self.tools))
         check_openers(f"Agent {self.name!r}", self.resources)
         try:
             object.__setattr__(self, "all_plugins", self._all_plugins())
@@ -272,49 +257,5 @@ class Agent(Runnable[I, O]):
         return None
 
 
-class App:
-    """The agents and toolboxes that are deployed together. Those that an agent holds need not be given again."""
-
-    def __init__(self, *members: Agent[Any, Any] | Toolbox) -> None:
-        self.agents: dict[str, Agent[Any, Any]] = {}
-        self.toolboxes: dict[str, Toolbox] = {}
-        for member in members:
-            if isinstance(member, Runnable) and not isinstance(member, Agent):
-                raise SetupError(f'An agent in an App needs a name. Give this {member.label} one with .named("...").')
-            if not isinstance(member, Agent | Toolbox):
-                raise SetupError(
-                    f"App takes agents, as in App(support, triage), and was given {type(member).__name__}."
-                )
-            self._add(member)
-
-    def _add(self, member: Agent[Any, Any] | Toolbox) -> None:
-        known: dict[str, Any] = self.agents if isinstance(member, Agent) else self.toolboxes
-        if member.name in known:
-            if known[member.name] is not member:
-                what = "agents" if isinstance(member, Agent) else "toolboxes"
-                raise SetupError(f"The app has two {what} named {member.name!r}. Rename one.")
-            return
-        known[member.name] = member
-        for held in (*member.toolboxes, *member.reaches()) if isinstance(member, Agent) else ():
-            if isinstance(held, Agent | Toolbox):
-                self._add(held)
-
-
-def _check_name(what: str, name: object) -> None:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise SetupError(f"{name!r} cannot name {what}. Use up to 64 letters, digits, spaces and '_-.'.")
-
-
 def _is_list_of(value: object, kind: Any) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(item, kind) for item in value)
-
-
-def _by_name(whose: str, functions: Sequence[Callable[..., Any]]) -> dict[str, Tool[..., Any]]:
-    if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
-        raise SetupError(f"{whose}: tools must be a list of functions, such as tools=[refund].")
-    tools: dict[str, Tool[..., Any]] = {}
-    for function in functions:
-        made = function if isinstance(function, Tool) else tool(function)
-        if tools.setdefault(made.name, made) is not made:
-            raise SetupError(f"{whose} has two tools named {made.name!r}. Rename one.")
-    return tools

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from threadline.agents import Agent, Toolbox
+from threadline.agents import Agent
 from threadline.config import CONFIG_FILE, PASSTHROUGH, PROVIDERS, AgentConfig, Config, load_config
 from threadline.config.agents import declared
 from threadline.config.app_file import APP_FILE, AppFile
@@ -14,6 +14,7 @@ from threadline.config.links import asks_a_model, flaws_in, place_of
 from threadline.config.models import ModelNames
 from threadline.config.values import typed_params
 from threadline.errors import SetupError
+from threadline.toolboxes import Toolbox
 
 Blame = Callable[[str, str, str], SetupError]
 """Makes the error for an agent's field, the wrong value in it, and what to say."""

@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from threadline.agents import Agent, App, Toolbox
+from threadline.agents import Agent
+from threadline.app import App
 from threadline.config import Config
 from threadline.core.catalogue import own_toolbox
 from threadline.errors import SetupError
@@ -14,6 +15,7 @@ from threadline.executor import Executor
 from threadline.resources import Resources
 from threadline.store import Store
 from threadline.threads import MAX_THREADS, Threads
+from threadline.toolboxes import Toolbox
 from threadline_tools.contexts import Contexts
 from threadline_tools.functions import AnyTool, FunctionToolbox
 from threadline_tools.jobs import Jobs

@@ -19,7 +19,8 @@ main(Path.cwd(), load_settings())
 
 APP = """
 import asyncio, contextlib, time
-from threadline.agents import Agent, App
+from threadline.agents import Agent
+from threadline.app import App
 from threadline.tools import tool
 
 @tool(timeout=0.05)

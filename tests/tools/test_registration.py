@@ -7,11 +7,11 @@ import yaml
 from tests.chaos.limits import full_stream
 from tests.support.waiting import until
 from threadline import Agent, tool
-from threadline.agents import Toolbox
 from threadline.config import load_config
 from threadline.core.steps import Fetch
 from threadline.errors import SetupError
 from threadline.store.registry import ToolboxInfo, ToolInfo
+from threadline.toolboxes import Toolbox
 from threadline_tools.service import serve
 from threadline_tools.trial import try_server
 

@@ -9,7 +9,8 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from threadline.agents import Agent, App
+from threadline.agents import Agent
+from threadline.app import App
 from threadline.config.files import decode, mistake, read_bytes
 from threadline.config.redaction import redact, secrets_in
 from threadline.config.variables import read_dotenv

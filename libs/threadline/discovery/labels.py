@@ -1,16 +1,24 @@
 """Checks what an agent declares for the registry, for topics and for schedules."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from threadline.core.values import check_name
 from threadline.discovery.capabilities import MAX_LABELS, check_dotted
-from threadline.errors import InvalidError
+from threadline.errors import InvalidError, SetupError
 from threadline.schedules.ticks import checked_schedule
 from threadline.store.schedules import Schedule
 
 if TYPE_CHECKING:
     from threadline.agents import Agent
+
+_NAME = re.compile(r"\w[\w .-]{0,63}")
+
+
+def check_declared_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise SetupError(f"{name!r} cannot name {what}. Use up to 64 letters, digits, spaces and '_-.'.")
 
 
 def check_labels(agent: "Agent[Any, Any]") -> None:
