@@ -8,7 +8,8 @@ from rich.text import Text
 from threadline.calls import Delta
 from threadline.core import events as ev
 from threadline.core.runs import Run
-from threadline.core.steps import CallTool, ModelReply, ToolOutput
+from threadline.core.steps import CallAgent, CallTool, ModelReply, ToolOutput, Value
+from threadline.core.values import as_text
 from threadline_cli.terminal.output import err, notice, one_line, printable
 from threadline_cli.terminal.timeline import MAX_SUMMARY_CHARACTERS, call_text
 
@@ -37,7 +38,7 @@ class Notices:
 
 
 class LiveProgress(Notices):
-    """For a terminal: a line for each tool call, above the model's draft and a spinner, which are then erased.
+    """For a terminal: a line for each tool call and child, above a draft and a spinner, which are then erased.
 
     A draft is never left on the screen, since its pieces may be lost or taken back. The committed reply is printed.
     """
@@ -45,6 +46,7 @@ class LiveProgress(Notices):
     def __init__(self) -> None:
         super().__init__()
         self._tools: dict[str, str] = {}
+        """The name of each step's tool or child."""
         self._suspended: set[str] = set()
         self._progress: dict[str, str] = {}
         """By step. Replaced and never changed, since another thread draws it."""
@@ -90,6 +92,11 @@ class LiveProgress(Notices):
             case ev.StepStarted(effect=CallTool() as call):
                 self._tools[event.step] = call.tool
                 _line("→", call_text(call.tool, call.arguments), "cyan")
+            case ev.StepStarted(effect=CallAgent() as child):
+                self._tools[event.step] = child.agent
+                _line("→", f"{child.agent}: {as_text(child.input)}", "cyan")
+            case ev.StepCompleted(result=Value(value=value)) if event.step in self._tools:
+                _line("←", f"{self._tools[event.step]}: {as_text(value)}", "dim")
             case ev.StepCompleted(result=ToolOutput() as output) if "/" not in event.step or event.step in self._tools:
                 _line("←", f"{self._tools.get(event.step, 'tool')}: {output.text}", "dim")
             case ev.StepSupplied():

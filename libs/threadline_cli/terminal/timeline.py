@@ -89,6 +89,8 @@ def summary(event: ev.Event) -> str:
             return _result(result)
         case ev.StepSkipped():
             return f"{event.tool}: {event.error.message}"
+        case ev.StepCharged():
+            return f"the child spent {_spent(event.usage)}"
         case ev.StepLost():
             return event.reason
         case ev.StepRetried():
@@ -118,7 +120,7 @@ def _effect(effect: steps.Effect) -> str:
         case steps.Generate():
             return f"ask {effect.prompt.model}: {effect.messages[-1].text if effect.messages else ''}"
         case steps.Compute():
-            return f"run {effect.name}"
+            return f"call the function {effect.name}"
         case steps.Sleep():
             return "sleep"
         case steps.AwaitSignal():
