@@ -9,6 +9,7 @@ from tests.support.provider import Error, Reply
 from tests.support.waiting import until
 from tests.workflows.test_workflows import restart
 from threadline import Agent, function, workflow
+from threadline.composition import counted
 from threadline.errors import SetupError
 from threadline.patterns import Evaluation, chain, evaluator_optimizer, orchestrator, parallel, router, wording
 from threadline.patterns.planning import MAX_STEPS, MAX_TASKS
@@ -161,3 +162,10 @@ typed = agent("typed", input=Order)
 def test_a_pattern_that_could_not_work_is_refused_as_it_is_made(make, message):
     with pytest.raises(SetupError, match=message):
         make()
+
+
+async def test_a_pattern_of_agents_that_cannot_act_is_tried_again_after_a_timeout(system):
+    never = threading.Event()
+    await start(system, chain([a, b]).timeout(2).retry(counted(3)).named("patient"), b=[Reply("", delay=never), "B"])
+    assert (await system.client.run("patient", "x")).output == "B"
+    assert len(asked(system, "b")) >= 2
