@@ -230,4 +230,4 @@ def _heed(progress: Progress, ask: Ask, decision: Decision) -> None:
             progress.reserved[ask.of] += share
     elif ask.origin is None and decision.arguments not in (None, ask.arguments):
         edit = f"A person changed the arguments of {ask.tool} to {as_text(decision.arguments)}."
-        progress.reminders.append(f"{edit} The result that you have is for those, so do not call it again.")
+        progress.reminders.append(f"{edit} Its result is for those. If it worked, do not call it again.")
