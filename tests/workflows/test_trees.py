@@ -179,3 +179,14 @@ async def test_a_deadline_reaches_the_whole_tree(system):
     [child] = await children_of(system, "t")
     run = await system.client.get(child, child, wait=None)
     assert (run.has_ended, run.statuses, run.parent.thread) == (True, {"deadline": "known"}, "t")
+
+
+async def test_a_handoff_does_not_lift_the_first_agents_budget(system):
+    def script(request):
+        return Reply(calls=((request["tools"][0]["function"]["name"], {}),), usage=(500, 10))
+
+    looper = Agent("looper", tools=[tool(name="look", idempotent=True)(lambda: "Nothing.")])
+    await system.start(Agent("door", handoffs=[looper], budget=Budget(tokens=5000)), looper, script=script)
+    run = await system.client.run("door", "Go")
+    assert (run.error.code, run.answered_by) == ("budget_exhausted", "looper")
+    assert run.usage.input_tokens + run.usage.output_tokens <= 5000

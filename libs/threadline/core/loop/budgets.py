@@ -15,12 +15,16 @@ N = TypeVar("N", int, float)
 
 
 def in_force(run: RunState, agents: Budget | None) -> Budget | None:
-    """The stricter of the two in each respect, so that a caller cannot lift the limit that its agent was given."""
-    own = run.options.budget
-    if own is None or agents is None:
-        return own or agents
-    on_exhausted = own.on_exhausted if agents.on_exhausted == "wait" else "fail"
-    return Budget(_lower(own.tokens, agents.tokens), _lower(own.cost, agents.cost), on_exhausted)
+    """A caller cannot lift the limit that its agent was given."""
+    return stricter(run.options.budget, agents)
+
+
+def stricter(one: Budget | None, other: Budget | None) -> Budget | None:
+    """In each respect."""
+    if one is None or other is None:
+        return one or other
+    on_exhausted = one.on_exhausted if other.on_exhausted == "wait" else "fail"
+    return Budget(_lower(one.tokens, other.tokens), _lower(one.cost, other.cost), on_exhausted)
 
 
 def _lower(one: N | None, other: N | None) -> N | None:

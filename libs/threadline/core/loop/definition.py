@@ -1,13 +1,14 @@
 """An agent, as the kernel needs it. It is consulted afresh at each decision, and never stored."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from threadline.core.catalogue import Catalogue, own_toolbox
 from threadline.core.draft import Draft
+from threadline.core.loop.budgets import stricter
 from threadline.core.loop.compaction import Compaction
 from threadline.core.options import Policy
 from threadline.core.run_state import RunState, Step
@@ -75,7 +76,10 @@ class Definition:
 
     def speaker(self, thread: Thread) -> "Definition":
         """Who answers in a thread of this agent's. It does so itself again if the one it handed off to is gone."""
-        return self if thread.handoff is None else self.peers.get(thread.handoff.agent, self)
+        speaker = self if thread.handoff is None else self.peers.get(thread.handoff.agent, self)
+        if speaker is self or self.budget is None:
+            return speaker
+        return replace(speaker, budget=stricter(speaker.budget, self.budget))  # Or a model could lift its own limit.
 
     def catalogue(self, thread: Thread) -> Catalogue:
         if not self.toolboxes:
