@@ -142,3 +142,10 @@ async def test_the_blocking_client_makes_an_agent_and_publishes_and_schedules_fo
     await system.start(listener("a"), services=["agent"])
     run, schedule = await asyncio.to_thread(work)
     assert (run.output[0]["output"], schedule.paused) == ("a got 1", False)
+
+
+async def test_a_callers_metadata_cannot_lift_the_limits_on_a_cascade(system):
+    await system.start(listener("a", topics=["t"]), services=["agent"])
+    for counts in ({"hops": -999}, {"spread": 0}):
+        run = await system.client.publish("t", 1, metadata={CASCADE: counts}, wait=None)
+        assert run.metadata[CASCADE] == {"hops": 1, "spread": 1}

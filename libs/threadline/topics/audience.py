@@ -1,7 +1,7 @@
 """Who is to get a message, and the limits on how far one spreads."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -39,8 +39,8 @@ class Publication(Record, frozen=True):
 
 
 class Cascade(msgspec.Struct, frozen=True):
-    hops: int = 0
-    spread: int = 1
+    hops: Annotated[int, msgspec.Meta(ge=0)] = 0
+    spread: Annotated[int, msgspec.Meta(ge=1)] = 1
 
 
 async def subscriptions(store: Store, tenant: str) -> list[Subscription]:
