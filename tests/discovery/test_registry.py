@@ -60,6 +60,8 @@ async def test_a_pipeline_is_found_by_matching_types(store):
         await client.find_pipeline(input=Invoice, output=Order)
     with pytest.raises(InvalidError):
         await client.find_pipeline()
+    with pytest.raises(InvalidError, match="The input schema"):
+        await client.find_pipeline(input={"type": "thing"})
 
 
 async def test_a_missing_capability_stops_the_worker_and_names_what_there_is(store):

@@ -13,6 +13,7 @@ from threadline.core.values import check_name, encode
 from threadline.discovery.capabilities import check_dotted
 from threadline.discovery.removal import check_uncalled, clear_triggers
 from threadline.errors import ConflictError, InvalidError, NotFoundError, TooLargeError, UnavailableError
+from threadline.outputs import schema_of
 from threadline.presence import agent_is_up
 from threadline.store.journals import Place
 from threadline.store.registry import BUILT_IN
@@ -59,7 +60,7 @@ class Registering(Runs):
             raise InvalidError("`through` must be a list of capabilities.")
         for capability in through:
             check_dotted("capability", capability)
-        ends = Boundary(Boundary(input).schema), Boundary(Boundary(output).schema)
+        ends = Boundary(schema_of(input, "input")), Boundary(schema_of(output))
         agents = await self.store.registry.agents(self.tenant, stopped=False)
         return await asyncio.to_thread(find_pipeline, agents, *ends, through)
 
