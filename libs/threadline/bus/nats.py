@@ -110,7 +110,9 @@ class NatsBus(Bus):
     async def _note(self, error: Exception) -> None:
         if self._mail_prefix and str(error) != str(self._last_error):
             log.warning("trouble with the NATS connection", reason=str(error) or type(error).__name__)
-        self._last_error = error
+        # A server that refuses a login hangs up at once, and on some tries the reset overtakes its reason.
+        if self._mail_prefix or not (isinstance(error, OSError) and type(self._last_error) is nats.errors.Error):
+            self._last_error = error
 
     def now(self) -> float:
         return round(time.time(), 3)
