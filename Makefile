@@ -18,6 +18,8 @@ demo: $(READY) ## Kill a worker during a refund and see the run finish (MODEL=sc
 	@$(BIN)/python -m examples.demo --model "$(MODEL)"
 
 test: $(READY) ## Run the tests on real NATS and Postgres (ARGS goes to pytest)
+	@# Tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the source again.
+	@$(BIN)/python -m compileall -q libs services
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(READY) ## Check style, types, import rules and schema drift
