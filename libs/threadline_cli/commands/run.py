@@ -56,6 +56,7 @@ def run(
     Exits 0 if the run completed, 1 if it failed, 3 if it waits for a person, and 4 if it was cancelled.
     Ctrl-C cancels the run.
     """
+    from threadline.client.requests import Asking
     from threadline.core.spending import Budget
     from threadline_cli.connection import connection
     from threadline_cli.terminal.following import follow, on_a_terminal
@@ -67,44 +68,20 @@ def run(
             budget = Budget(budget_tokens, budget_cost, on_exhausted or "fail")
         except ValueError as error:
             raise SetupError(f"{error}. See --budget-tokens and --budget-cost.") from None
+    if unnamed := [file for file in attach or () if mimetypes.guess_type(file)[0] is None]:
+        raise SetupError(f"The type of {unnamed[0]} does not show in its name. Give it an ending such as .png or .txt.")
+    asking = Asking(thread=thread, id=id, user=user, model=model, attachments=attach or ())
+    asking |= Asking(on_busy=on_busy, budget=budget, timeout=timeout)
     if batch is not None:
         from threadline_cli.batch import run_batch
 
-        code = run_batch(
-            agent,
-            batch,
-            text,
-            concurrency,
-            thread=thread,
-            id=id,
-            user=user,
-            model=model,
-            attachments=attach or (),
-            budget=budget,
-            timeout=timeout,
-            on_busy=on_busy,
-        )
-        raise typer.Exit(code)
+        raise typer.Exit(run_batch(agent, batch, text, concurrency, **asking))
     if text == "-":
         text = _standard_input()
     if not text.strip():
         raise SetupError("There is nothing to send. Give some TEXT, or - with text on standard input.")
-    if unnamed := [file for file in attach or () if mimetypes.guess_type(file)[0] is None]:
-        raise SetupError(f"The type of {unnamed[0]} does not show in its name. Give it an ending such as .png or .txt.")
     with connection() as client:
-        updates = client.stream(
-            agent,
-            text,
-            thread=thread,
-            id=id,
-            user=user,
-            model=model,
-            attachments=attach or (),
-            on_busy=on_busy,
-            budget=budget,
-            timeout=timeout,
-        )
-        code, ran = follow(client, updates, as_json=as_json)
+        code, ran = follow(client, client.stream(agent, text, **asking), as_json=as_json)
     if code == Exit.OK and ran and thread is None and on_a_terminal() and not as_json:
         notice(f"To continue, add --thread {ran.thread}", "dim")
     raise typer.Exit(code)
