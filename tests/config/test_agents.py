@@ -70,9 +70,10 @@ async def test_every_key_reaches_the_agent(write):
         "Reminder",
         "stop(max_rounds | (timeout & (timeout | tool_called)))",
         "guardrail(pattern)",
+        "guardrail(pattern)",  # The same, on what a person answers.
         "Permissions",
     ]
-    *_, cards, permissions = agent.all_plugins
+    *_, cards, _, permissions = agent.all_plugins
     await cards.run_start(ctx := SimpleNamespace(input="a4111111111111111b"))
     assert ctx.input == "ab"
     calls = [SimpleNamespace(tool="refund", arguments={"amount": amount}) for amount in (500, 501)]
