@@ -33,7 +33,7 @@ _ABANDON = encode(Abandon())
 def _running(thread: Thread) -> dict[Attempt, Step]:
     if (run := thread.current) is None:
         return {}
-    steps = (step for step in run.open_steps if step.state == "running" and isinstance(step.effect, _DONE_BY_SOMEONE))
+    steps = (step for step in run.own_steps if step.state == "running" and isinstance(step.effect, _DONE_BY_SOMEONE))
     return {(run.id, step.id, step.attempt): step for step in steps}
 
 

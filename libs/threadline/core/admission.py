@@ -111,7 +111,7 @@ def alarms(thread: Thread) -> list[Alarm]:
     return [
         Alarm(run.id, step, due)
         for run in thread.started
-        for step, due in (*run.progress.alarms.items(), *((step.id, step.due) for step in run.open_steps))
+        for step, due in (*run.progress.alarms.items(), *((step.id, step.due) for step in run.own_steps))
         if due is not None
     ]
 

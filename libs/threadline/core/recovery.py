@@ -32,7 +32,7 @@ SHORTEST_LOOK, LONGEST_LOOK = 2.0, 300.0
 
 
 def recover(draft: Draft, run: RunState) -> None:
-    for step in run.open_steps:
+    for step in run.own_steps:
         if _is_moot(run, step):
             draft.add(ev.StepFailed(run.id, step.id, Failure("superseded", "The tool's own report arrived.")))
         elif step.state == "lost" and not needs_ticket(step.effect):
@@ -41,7 +41,7 @@ def recover(draft: Draft, run: RunState) -> None:
             else:
                 error = Failure("lost", f"Gave up after {step.attempt} attempts. {_reason(step)}", retryable=True)
                 draft.conclude(run, step, error)
-    for step in run.open_steps:
+    for step in run.own_steps:
         if step.state == "lost" and isinstance(step.effect, CallTool):
             _resolve(draft, run, step, step.effect)
 

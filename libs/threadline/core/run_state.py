@@ -131,6 +131,8 @@ class RunState(Struct, omit_defaults=True):
     """Those of the present turn. What earlier turns came to is in the conversation."""
     open: dict[str, None] = {}
     """The ids of those that have not ended."""
+    own: dict[str, None] = {}
+    """The same without those that only await a child, so that a turn costs no more beside a thousand of them."""
     progress: Progress = field(default_factory=Progress)
 
     @property
@@ -147,6 +149,10 @@ class RunState(Struct, omit_defaults=True):
         return [self.steps[id] for id in self.open]
 
     @property
+    def own_steps(self) -> list[Step]:
+        return [self.steps[id] for id in self.own]
+
+    @property
     def is_idle(self) -> bool:
         """Whether it goes on, and waits for no step."""
         return self.state == "running" and not self.open
@@ -154,7 +160,7 @@ class RunState(Struct, omit_defaults=True):
     @property
     def asks(self) -> list[tuple[Step, Ask]]:
         """The questions that a person has yet to answer."""
-        return [(step, step.effect) for step in self.open_steps if isinstance(step.effect, Ask)]
+        return [(step, step.effect) for step in self.own_steps if isinstance(step.effect, Ask)]
 
     def asking(self, reason: Reason) -> Step | None:
         """Its own question of this kind, and not a child's."""
@@ -178,7 +184,7 @@ class RunState(Struct, omit_defaults=True):
         """The oldest signal that a step waits for, with the step that has waited longest for it."""
         if not self.progress.signals:
             return None
-        takers = {step.effect.name: step for step in reversed(self.open_steps) if isinstance(step.effect, AwaitSignal)}
+        takers = {step.effect.name: step for step in reversed(self.own_steps) if isinstance(step.effect, AwaitSignal)}
         return next(((takers[name], value) for name, value in self.progress.signals if name in takers), None)
 
     @property

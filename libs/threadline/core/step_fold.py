@@ -70,6 +70,10 @@ def apply(thread: "Thread", run: RunState, event: ev.StepEvent, at: float) -> No
         run.progress.finished += [step.id] * has_ended
     if (is_new or has_ended) and isinstance(step.effect, Ask | CallAgent):
         thread.outbox += letters.for_step(run, step, event, thread.address.thread)
+    if has_ended or (step.state == "running" and isinstance(step.effect, CallAgent)):
+        run.own.pop(step.id, None)
+    else:
+        run.own[step.id] = None
     if has_ended:
         run.open.pop(step.id, None)
         _observe(thread, run)
@@ -79,7 +83,8 @@ def _begin(thread: "Thread", run: RunState, event: ev.StepStarted, at: float) ->
     progress, step = run.progress, Step(event.step, event.effect, "running", at)
     match event.effect:
         case CallModel():
-            run.turn, run.steps, run.open, progress.prompt = run.turn + 1, {}, {}, thread.prompt
+            run.turn, progress.prompt = run.turn + 1, thread.prompt
+            run.steps, run.open, run.own = {}, {}, {}
         case CallTool(idempotent=False) | CallTool(keyed=True) | Compute(keyed=True):
             step.has_acted = progress.has_acted = True
         case Ask(id=id):

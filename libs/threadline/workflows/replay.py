@@ -143,7 +143,7 @@ class Replay:
             if id not in run.steps:
                 keep(draft, run, id, "patched", True)
         self._unrecorded_patches = []
-        for step in run.open_steps:
+        for step in run.open_steps if self._dropped else run.own_steps:
             if run.is_over or step.id not in run.open:
                 continue
             if step.id.partition("/")[0] in self._dropped:
@@ -156,7 +156,7 @@ class Replay:
             draft.add(ev.StepCompleted(run.id, signal[0].id, Value(signal[1])))
             return
         over = [
-            (step.effect.until, step.id) for step in run.open_steps if isinstance(step.effect, Sleep) and not step.due
+            (step.effect.until, step.id) for step in run.own_steps if isinstance(step.effect, Sleep) and not step.due
         ]
         for _, id in sorted(over, key=lambda each: each[0]):
             draft.add(ev.StepCompleted(run.id, id, Value()))

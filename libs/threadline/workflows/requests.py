@@ -65,7 +65,7 @@ def tool(replay: Replay, name: str, arguments: dict[str, Any]) -> Request:
 
     def begin(draft: Draft, id: str, _: object) -> None:
         calling.list_toolboxes(draft, run, agent)
-        if not run.is_over and not any(isinstance(step.effect, ListTools) for step in run.open_steps):
+        if not run.is_over and not any(isinstance(step.effect, ListTools) for step in run.own_steps):
             offer = agent.catalogue(draft.thread).find(name)
             calling.pursue(draft, run, agent, id, name, offer if isinstance(offer, Failure) else (offer, arguments))
 

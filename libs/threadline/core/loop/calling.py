@@ -54,7 +54,7 @@ def list_toolboxes(draft: Draft, run: RunState, agent: Definition) -> None:
 
 def drop_orphans(draft: Draft, run: RunState, agent: Definition) -> None:
     """Stop waiting for a toolbox that the agent no longer uses."""
-    for step in run.open_steps:
+    for step in run.own_steps:
         if step.waiting_for and isinstance(step.effect, CallTool | ListTools | Fetch):
             toolbox = step.effect.toolbox
             if not agent.uses(toolbox):

@@ -24,7 +24,7 @@ def hear(draft: Draft, run: RunState, id: str, question: Consult) -> Ruling | No
     if step is None:
         if question.phase not in draft.hooks:
             return NO_RULING
-        if not any(isinstance(each.effect, Consult) for each in run.open_steps):
+        if not any(isinstance(each.effect, Consult) for each in run.own_steps):
             draft.add(ev.StepStarted(run.id, id, question))
     elif step.error is not None and not step.is_open:
         endings.fail(draft, run, step.error)
