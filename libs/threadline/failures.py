@@ -78,13 +78,17 @@ def as_agent_error(error: Exception) -> AgentError:
     return error if isinstance(error, AgentError) else error_of(failure_of(error))
 
 
-def _failure(error: BaseException, depth: int) -> Failure:
+def recordable(error: BaseException, ours: type[Exception]) -> str:
+    """An error's text as valid Unicode, with no secret in it. Unless it is one of `ours`, its class comes first."""
     from threadline.config.redaction import redact, secrets_in
 
+    text = str(error) if isinstance(error, ours) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    return redact(text.encode(errors="replace").decode(), secrets_in(os.environ))
+
+
+def _failure(error: BaseException, depth: int) -> Failure:
     cause = _failure(error.__cause__, depth - 1) if error.__cause__ is not None and depth else None
-    is_ours = isinstance(error, AgentError)
-    text = str(error) if is_ours else f"{type(error).__name__}: {error}".removesuffix(": ")
-    message = redact(text.encode(errors="replace").decode(), secrets_in(os.environ))[:MAX_MESSAGE_CHARACTERS]
+    message = recordable(error, AgentError)[:MAX_MESSAGE_CHARACTERS]
     if not isinstance(error, AgentError):
         return Failure("processing", message, cause=cause)
     kind = None if _BY_CODE.get(error.code, ProcessingError).kind == error.kind else error.kind

@@ -1,7 +1,6 @@
 """Runs an agent's hooks for one phase, and makes a ruling of what they did. A fault fails only the run at hand."""
 
 import copy
-import os
 from collections.abc import Coroutine, Sequence
 from typing import Any, get_args
 
@@ -10,7 +9,6 @@ import pydantic_core
 import structlog
 
 from threadline.agents import Agent
-from threadline.config.redaction import redact, secrets_in
 from threadline.core.commands import check_seconds
 from threadline.core.loop.definition import Definition
 from threadline.core.run_state import RunState, Step
@@ -18,6 +16,7 @@ from threadline.core.steps import Consult, Hook, Ruling
 from threadline.core.thread import Thread
 from threadline.core.values import MAX_VALUE_BYTES, Failure, as_text, check_depth, encode
 from threadline.errors import InvalidError
+from threadline.failures import recordable
 from threadline.memory.reach import MemoryAccess
 from threadline.plugins import Ask, Block, Deny, Plugin, Retry, RunContext, Stop, Supply
 from threadline.plugins.calling import THREADS, call, within
@@ -153,5 +152,4 @@ def _checked(changes: Changes) -> Ruling:
 
 
 def _describe(error: Exception) -> str:
-    text = str(error) if isinstance(error, InvalidError) else f"{type(error).__name__}: {error}"
-    return redact(text.encode(errors="replace").decode(), secrets_in(os.environ))[:2000]
+    return recordable(error, InvalidError)[:2000]
