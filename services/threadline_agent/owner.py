@@ -198,6 +198,7 @@ class Owner:
         self._note_posted(draft)
         for pending in commands:
             admission.admit(draft, pending.sequence, pending.command)
+        draft.heard = len(draft.events)
         if claims <= MAX_CLAIMS:
             advance(draft, self._agent, only=suspect)
         elif suspect is None or not suspect.has_ended:

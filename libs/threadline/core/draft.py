@@ -18,6 +18,8 @@ class Draft:
         self.now = now
         self.hooks = hooks
         self.events: list[ev.Event] = []
+        self.heard = 0
+        """How many of them came from outside, before any decision."""
 
     def add(self, event: ev.Event) -> None:
         self.thread.apply(event, self.now)

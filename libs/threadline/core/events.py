@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from threadline.core.messages import Message, Prompt, Usage
-from threadline.core.options import NO_OPTIONS, Options, Parent
+from threadline.core.options import NO_OPTIONS, Guard, Options, Parent
 from threadline.core.spending import NO_SHARE, Share
 from threadline.core.steps import Effect, Patch, Question, Result, ToolOutput
 from threadline.core.values import Failure, Record
@@ -223,6 +223,14 @@ class TimerFired(StepEvent, frozen=True, tag="timer.fired"):
     pass
 
 
+class Forked(Record, frozen=True, tag="thread.forked"):
+    """The events before this one, in its commit, are inherited: those of `thread` up to its event `event`."""
+
+    thread: str
+    event: int
+    guard: Guard
+
+
 class OutboxSent(Record, frozen=True, tag="outbox.sent"):
     """The oldest `count` letters that the thread's events called for are in their inboxes."""
 
@@ -267,6 +275,7 @@ Event = (
     | StepCharged
     | TimerSet
     | TimerFired
+    | Forked
     | OutboxSent
     | CommandRejected
 )
@@ -301,6 +310,8 @@ class Commit(Record, frozen=True):
     events: tuple[Event, ...] = ()
     blob: Blob | None = None
     """Where the events are, if they did not fit."""
+    heard: int = 0
+    """How many of the events, from the first, came from outside. The agent's code decided the rest."""
 
 
 class Entry(Record, frozen=True):

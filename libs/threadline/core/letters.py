@@ -8,7 +8,7 @@ from msgspec import structs
 
 from threadline.core import events as ev
 from threadline.core.commands import Answer, Asked, Cancel, Letter, Returned, Settled, Spawn, Start
-from threadline.core.options import Options, Parent
+from threadline.core.options import Guard, Options, Parent
 from threadline.core.run_state import RunState, Step
 from threadline.core.spending import NO_SHARE
 from threadline.core.steps import Ask, CallAgent, Decision, Ending, Origin
@@ -27,16 +27,21 @@ def signed(letter: Letter, agent: str) -> Letter:
     return structs.replace(letter, content=content)
 
 
-def for_step(run: RunState, step: Step, event: ev.StepEvent, thread: str) -> list[Letter]:
+def for_child(run: RunState, step: Step, thread: str, guard: Guard | None) -> Letter:
+    call = step.effect
+    assert isinstance(call, CallAgent)
+    start = Start(call.input, call.thread, run.user, run.metadata, Options(budget=call.budget, timeout=call.timeout))
+    depth = run.parent.depth + 1 if run.parent else 1
+    return Letter(call.agent, call.thread, Spawn(start, Parent(_SENDER, thread, run.id, step.id, depth, guard)))
+
+
+def for_step(run: RunState, step: Step, event: ev.StepEvent, thread: str, guard: Guard | None) -> list[Letter]:
     """For a step that has just begun or ended."""
     effect, parent, letters = step.effect, run.parent, []
     has_begun = isinstance(event, ev.StepStarted)
     if isinstance(effect, CallAgent):
         if has_begun:
-            options = Options(budget=effect.budget, timeout=effect.timeout)
-            start = Start(effect.input, effect.thread, run.user, run.metadata, options)
-            me = Parent(_SENDER, thread, run.id, step.id, parent.depth + 1 if parent else 1)
-            letters.append(Letter(effect.agent, effect.thread, Spawn(start, me)))
+            letters.append(for_child(run, step, thread, guard))
         elif step.id in run.progress.children:
             letters.append(Letter(effect.agent, effect.thread, Cancel(effect.thread)))
     elif isinstance(effect, Ask):

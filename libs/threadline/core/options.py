@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from threadline.core.messages import Media, Message
 from threadline.core.spending import Budget
-from threadline.core.steps import Fetch, Kind
-from threadline.core.values import Record
+from threadline.core.steps import Fetch, Kind, ToolOutput, Value
+from threadline.core.values import Failure, Record
 
 Policy = Literal["queue", "steer", "interrupt", "reject"]
 """What becomes of a message to a busy thread."""
@@ -28,6 +28,23 @@ class SetHistory(Kind, frozen=True, tag="set_history"):
 Action = UseTool | Complete | Fetch | SetHistory
 
 
+class Deed(Record, frozen=True):
+    """A side effect of a fork's source. With no `result` or `error`, how it ended is unknown."""
+
+    step: str
+    result: ToolOutput | Value | None = None
+    error: Failure | None = None
+
+
+class Guard(Record, frozen=True):
+    """What keeps a fork, and the children that it starts, from acting on the world again."""
+
+    done: dict[str, tuple[Deed, ...]] = {}
+    """By the digest of the call."""
+    allow_effects: bool = False
+    """Whether new side effects may happen without a person's approval."""
+
+
 class Parent(Record, frozen=True):
     """The step that a child run reports to. `depth` is 1 for a child of the root."""
 
@@ -36,6 +53,7 @@ class Parent(Record, frozen=True):
     run: str
     step: str
     depth: int = 1
+    guard: Guard | None = None
 
 
 class Options(Record, frozen=True):

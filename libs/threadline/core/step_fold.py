@@ -69,7 +69,7 @@ def apply(thread: "Thread", run: RunState, event: ev.StepEvent, at: float) -> No
         run.progress.begun += is_new
         run.progress.finished += [step.id] * has_ended
     if (is_new or has_ended) and isinstance(step.effect, Ask | CallAgent):
-        thread.outbox += letters.for_step(run, step, event, thread.address.thread)
+        thread.outbox += letters.for_step(run, step, event, thread.address.thread, thread.guard)
     if has_ended or (step.state == "running" and isinstance(step.effect, CallAgent)):
         run.own.pop(step.id, None)
     else:

@@ -9,7 +9,7 @@ from threadline.core import events as ev
 from threadline.core import letters, step_fold
 from threadline.core.commands import Letter
 from threadline.core.messages import Message, Prompt, Text
-from threadline.core.options import NO_OPTIONS
+from threadline.core.options import NO_OPTIONS, Guard
 from threadline.core.patches import patched
 from threadline.core.run_state import STOP_ALARM, TIMEOUT_ALARM, Measured, Progress, RunState, Step
 from threadline.core.steps import (
@@ -56,6 +56,8 @@ class Thread(Struct, omit_defaults=True):
     rejections: dict[int, Failure] = {}
     handoff: ev.HandedOff | None = None
     outbox: list[Letter] = []
+    guard: Guard | None = None
+    """Set in a fork, and below one."""
 
     @property
     def current(self) -> RunState | None:
@@ -98,12 +100,25 @@ class Thread(Struct, omit_defaults=True):
                 parent=event.parent,
             )
             self.queue.append(event.run)
+            if event.parent is not None and event.parent.guard is not None:
+                self.guard = event.parent.guard
+                self.runs[event.run].parent = structs.replace(event.parent, guard=None)
+        elif isinstance(event, ev.Forked):
+            self._fork(event)
         elif isinstance(event, ev.CommandRejected):
             self.rejections[event.sequence] = event.error
             if len(self.rejections) > REMEMBERED_REJECTIONS:
                 del self.rejections[next(iter(self.rejections))]
         else:
             self._apply_to_run(self.runs[event.run], event, at)
+
+    def _fork(self, event: ev.Forked) -> None:
+        """What the source had sent or was owed is not this thread's. Its open children start again, as its own."""
+        self.guard, self.unheard, self.rejections, self.outbox = event.guard, [], {}, []
+        for run in self.started:
+            awaited = [step for step in run.open_steps if step.state == "running" and step.id in run.progress.children]
+            run.progress.children = dict.fromkeys(step.id for step in awaited)
+            self.outbox += [letters.for_child(run, step, self.address.thread, self.guard) for step in awaited]
 
     def _apply_to_run(self, run: RunState, event: ev.RunEvent, at: float) -> None:
         match event:

@@ -11,6 +11,7 @@ from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
 from threadline.core.draft import Draft
 from threadline.core.events import FORMAT, Commit, Event
+from threadline.core.recording import Recording
 from threadline.core.thread import Address, Thread
 from threadline.core.values import encode
 from threadline.errors import DamagedError, NewerFormatError
@@ -106,6 +107,7 @@ class Log:
             cursor=cursor,
             lease=lease,
             claims=claims,
+            heard=draft.heard,
             events=tuple(draft.events),
         )
         data = encode(commit)
@@ -145,6 +147,22 @@ class Log:
             if through is not None and stored.sequence > through:
                 return
             yield await self.whole(address, decode_commit(stored.data)), stored
+
+    async def recording(self, address: Address) -> Recording | None:
+        """None if the thread has no commit."""
+        commits = [commit async for commit, _ in self.read(address)]
+        for number, commit in enumerate(commits, 1):
+            if commit.number != number:
+                raise DamagedError(f"Commit {number} of thread {address.thread!r} is missing from the log.")
+        return Recording(address, commits) if commits else None
+
+    async def tree(self, address: Address) -> AsyncIterator[Recording]:
+        """The thread, and then each thread below it, depth first. One is in memory at a time."""
+        threads = [address.thread]
+        while threads:
+            if recording := await self.recording(Address(address.tenant, threads.pop())):
+                threads += reversed(recording.children)
+                yield recording
 
     async def seek(self, address: Address, event: int) -> tuple[int, int]:
         """Where to read on from, to come soon to this event: a commit number and a sequence. It halves the log."""
