@@ -29,6 +29,10 @@ class NotFoundError(ThreadlineError):
     """No such agent, thread, run or waiting item."""
 
 
+class ErasedError(NotFoundError):
+    """The thread was erased, and its id can never be used again."""
+
+
 class ConflictError(ThreadlineError):
     """A request contradicts what is already recorded."""
 

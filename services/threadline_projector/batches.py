@@ -6,6 +6,7 @@ from msgspec import structs
 
 from threadline.bus import Stored
 from threadline.core.thread import Address
+from threadline.core.tombstones import is_tombstone
 from threadline.errors import DamagedError, NewerFormatError
 from threadline.postgres import without_nul
 from threadline.store import Store
@@ -37,6 +38,9 @@ async def read_batch(store: Store, after: int) -> list[Item]:
     addresses: dict[str, Address] = {}
     size = 0
     for stored in await store.bus.read(store.subjects.LOG, store.subjects.every_log, after, BATCH_COMMITS):
+        if is_tombstone(stored.data):  # Storing it is enough: a trigger on `commits` deletes what it covers.
+            batch.append(Item(stored, None))
+            continue
         address = addresses.get(stored.subject)
         if address is None:
             if journal_of(stored.subject):  # Kept whole. Only the service that writes it knows its events.

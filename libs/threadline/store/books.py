@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from threadline.errors import BusyError
-from threadline.store.journals import START, Journal, Journals, Place
+from threadline.store.journals import START, Erasure, Journal, Journals, Place
 from threadline.store.log import FencedError
 
 if TYPE_CHECKING:
@@ -33,10 +33,12 @@ class Book(Generic[E, K, V]):
     async def read(self, tenant: str) -> tuple[Mapping[K, V], Place]:
         """Never stale. It costs one round trip when nothing has changed."""
         entries, place = self._kept.get(tenant, ({}, START))
-        news = [each async for each in self.journal(tenant).read(place)]
+        news, place = await self.journal(tenant).surviving(place)
+        if entries and any(isinstance(commit, Erasure) for commit in news):
+            entries, (news, place) = {}, await self.journal(tenant).surviving()
         if news:
-            entries, place = dict(entries), news[-1][1]  # Earlier readers still hold the old one.
-            for commit, _ in news:
+            entries = dict(entries)  # Earlier readers still hold the old one.
+            for commit in news:
                 for event in commit.events:
                     self._apply(entries, event)
             self._kept.pop(tenant, None)

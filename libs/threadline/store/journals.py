@@ -17,6 +17,7 @@ import msgspec
 
 from threadline.bus import Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
+from threadline.core.tombstones import Tombstone, tombstone_in
 from threadline.core.values import Record, check_name, encode
 from threadline.errors import DamagedError, TooLargeError
 from threadline.store.log import FencedError, decode_versioned
@@ -44,6 +45,12 @@ class JournalCommit(Record, Generic[E], frozen=True):
     first: int
     """The id of the first event. An event's id is its position in its journal, from 1."""
     events: tuple[E, ...]
+
+
+class Erasure(JournalCommit[E], frozen=True, kw_only=True):
+    """How a tombstone is read: as a commit with no events. What came of the events that it covers is to be dropped."""
+
+    tombstone: Tombstone
 
 
 class Place(NamedTuple):
@@ -74,6 +81,9 @@ class Journals(Generic[E]):
         return Journal(self, self.store.subjects.journal(JournalName(tenant, self.kind, name)))
 
     def decode(self, stored: Stored) -> tuple[JournalCommit[E], Place]:
+        if stone := tombstone_in(stored.data):
+            erasure = Erasure[E](stone.format, stone.id, stone.at, stone.events + 1, (), tombstone=stone)
+            return erasure, Place(stored.sequence, stone.events)
         commit: JournalCommit[E] = decode_versioned(self._decoder, stored.data, self.format, "journal")
         return commit, Place(stored.sequence, commit.first + len(commit.events) - 1)
 
@@ -114,19 +124,33 @@ class Journal(Generic[E]):
     async def read(self, after: Place = START) -> AsyncIterator[tuple[JournalCommit[E], Place]]:
         """Each commit after a place, at least as far as the head is now."""
         store = self.kind.store
+        stones: list[Tombstone] = []
         async for stored in scan(store.bus, store.subjects.LOG, self.subject, after.sequence):
             commit, reached = self.kind.decode(stored)
-            if commit.first != after.events + 1:
-                raise DamagedError(f"Event {after.events + 1} of the journal {self.subject} is missing from the log.")
+            if commit.first != (missing := after.events + 1) and not any(each.covers(missing) for each in stones):
+                later = scan(store.bus, store.subjects.LOG, self.subject, after.sequence)
+                stones = [stone async for each in later if (stone := tombstone_in(each.data))]
+                if not any(each.covers(missing) for each in stones):
+                    raise DamagedError(f"Event {missing} of the journal {self.subject} is missing from the log.")
             yield commit, (after := reached)
 
     async def fold(self, apply: Callable[[S, E], S], state: S, after: Place = START) -> tuple[S, Place]:
-        """The state at the head, from the state at `after`."""
-        async for commit, place in self.read(after):
-            after = place
+        """The state at the head, from the state at `after`. Only a fold from the start leaves out what was erased."""
+        commits, place = await self.surviving(after)
+        for commit in commits:
             for event in commit.events:
                 state = apply(state, event)
-        return state, after
+        return state, place
+
+    async def surviving(self, after: Place = START) -> tuple[list[JournalCommit[E]], Place]:
+        """The commits after a place, without those that a tombstone covers, and the head."""
+        commits: list[JournalCommit[E]] = []
+        place = after
+        async for commit, place in self.read(after):  # noqa: B007
+            if isinstance(commit, Erasure):
+                commits = [each for each in commits if not commit.tombstone.covers(each.first)]
+            commits.append(commit)
+        return commits, place
 
     async def commit_at(self, sequence: int) -> JournalCommit[E]:
         stored = await self._after(sequence - 1)

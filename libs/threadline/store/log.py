@@ -13,8 +13,9 @@ from threadline.core.draft import Draft
 from threadline.core.events import FORMAT, Commit, Event
 from threadline.core.recording import Recording
 from threadline.core.thread import Address, Thread
+from threadline.core.tombstones import tombstone_in
 from threadline.core.values import encode
-from threadline.errors import DamagedError, NewerFormatError
+from threadline.errors import DamagedError, ErasedError, NewerFormatError
 from threadline.store.blobs import Blobs
 from threadline.store.folds import Fold, FoldCache
 from threadline.store.reading import scan
@@ -51,10 +52,12 @@ def decode_commit(data: bytes) -> Commit:
 
 
 def decode_versioned(decoder: msgspec.json.Decoder[Any], data: bytes, newest: int, of: str) -> Any:
-    """A commit `of` a thread or a journal. Raises `NewerFormatError` or `DamagedError`."""
+    """A commit `of` a thread or a journal. Raises `NewerFormatError`, `DamagedError`, or `ErasedError`."""
     try:
         commit = decoder.decode(data)
     except _UNREADABLE as error:
+        if tombstone_in(data):
+            raise ErasedError(f"This {of} was erased, and its id cannot be used again. Use another.") from None
         try:
             version = msgspec.json.decode(data, type=_Versioned).format
         except _UNREADABLE:
@@ -143,7 +146,13 @@ class Log:
         self, address: Address, after: int = 0, through: int | None = None
     ) -> AsyncIterator[tuple[Commit, Stored]]:
         """The thread's whole commits between two log sequences."""
-        async for stored in scan(self._bus, self._subjects.LOG, self._subjects.log(address), after, through):
+        subject, end = self._subjects.log(address), through
+        if end is None:
+            last = await self._bus.last(self._subjects.LOG, subject)
+            end = last.sequence if last else 0
+            if last and tombstone_in(last.data):
+                after = end - 1  # Its commits may not all be deleted yet.
+        async for stored in scan(self._bus, self._subjects.LOG, subject, after, end):
             if through is not None and stored.sequence > through:
                 return
             yield await self.whole(address, decode_commit(stored.data)), stored
@@ -157,10 +166,19 @@ class Log:
         return Recording(address, commits) if commits else None
 
     async def tree(self, address: Address) -> AsyncIterator[Recording]:
-        """The thread, and then each thread below it, depth first. One is in memory at a time."""
+        """The thread, and then each thread below it, depth first. One is in memory at a time.
+
+        Erased children are left out.
+        """
         threads = [address.thread]
         while threads:
-            if recording := await self.recording(Address(address.tenant, threads.pop())):
+            try:
+                recording = await self.recording(Address(address.tenant, thread := threads.pop()))
+            except ErasedError:
+                if thread == address.thread:
+                    raise
+                continue
+            if recording:
                 threads += reversed(recording.children)
                 yield recording
 
