@@ -57,6 +57,8 @@ class ThreadRow(Row):
     updated_at: float | None = None
     agent: str | None = None
     last_event: int | None = None
+    forked_from: str | None = None
+    forked_event: int | None = None
 
 
 class RunRow(Row):
@@ -80,6 +82,7 @@ class RunRow(Row):
     parent_thread: str | None = None
     parent_run: str | None = None
     parent_step: str | None = None
+    inherited: bool = False
 
 
 class StepRow(Row):
@@ -104,6 +107,7 @@ class StepRow(Row):
     started_at: float | None = None
     ended_at: float | None = None
     started_event: int | None = None
+    inherited: bool = False
 
     def enter(self, status: str, error: Failure | None = None, waiting_for: str | None = None) -> None:
         self.status, self.error, self.waiting_for = status, error, waiting_for
@@ -188,7 +192,23 @@ def project(commits: Iterable[Logged]) -> Changes:
                 _change_run(changes, (tenant, thread, event.run), event, id, commit)
             elif isinstance(event, ev.RunEvent):
                 _add_row(changes, (tenant, thread, id, event.run, commit.at), event)
+            elif isinstance(event, ev.Forked):
+                row.forked_from, row.forked_event = event.thread, event.event
+                _inherit(changes, address, commit.events[: id - commit.first])
     return changes
+
+
+def _inherit(changes: Changes, address: Address, copied: Iterable[ev.Event]) -> None:
+    """What came to an outcome in a fork's source was paid for there. What was still under way is the fork's own."""
+    for event in copied:
+        if isinstance(event, ev.RunQueued):
+            run = changes.runs[address.tenant, address.thread, event.run]
+            run.inherited = run.ended_at is not None
+        elif isinstance(event, ev.StepEvent):
+            step = changes.steps[address.tenant, address.thread, event.run, event.step]
+            if step.ended_at is not None or step.status == "held":
+                step.inherited = True
+            step.input_tokens = step.output_tokens = step.cache_read_tokens = step.cache_write_tokens = step.cost = None
 
 
 def _add_row(changes: Changes, place: tuple[str, str, int, str, float], event: ev.RunEvent) -> None:
@@ -290,6 +310,8 @@ def _charge(row: StepRow, result: Result | None) -> None:
 
 
 def _count(row: StepRow, usage: Usage) -> None:
+    if row.inherited:
+        return
     row.input_tokens, row.output_tokens, row.cost = usage.input_tokens, usage.output_tokens, usage.cost
     row.cache_read_tokens, row.cache_write_tokens = usage.cache_read_tokens, usage.cache_write_tokens
 

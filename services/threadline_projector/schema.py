@@ -28,7 +28,7 @@ async def migrate(connection: AsyncConnection, schema: str) -> None:
             await connection.execute(sql.SQL("create schema {}").format(sql.Identifier(schema)))
         version = await _version(connection)
         check_version(version, schema)
-        for number in range(version + 1, VERSION + 1):
+        for number in sorted(number for number in MIGRATIONS if number > version):
             await connection.execute(MIGRATIONS[number].read_bytes())
             await connection.execute("insert into migrations (version) values (%s)", [number])
 

@@ -13,10 +13,11 @@ with moved as (
     select * from jsonb_populate_recordset(null::problems, %(problems)b)
     where exists (select from moved)
 ), changed_threads as (
-    insert into threads as old (tenant, thread, agent, last_event, created_at, updated_at)
-    select tenant, thread, agent, last_event, to_timestamp(created_at), to_timestamp(updated_at)
+    insert into threads as old (tenant, thread, agent, last_event, created_at, updated_at, forked_from, forked_event)
+    select tenant, thread, agent, last_event, to_timestamp(created_at), to_timestamp(updated_at), forked_from, forked_event
     from jsonb_to_recordset(%(threads)b) as change (
-        tenant text, thread text, agent text, last_event bigint, created_at float8, updated_at float8
+        tenant text, thread text, agent text, last_event bigint, created_at float8, updated_at float8,
+        forked_from text, forked_event bigint
     )
     where exists (select from moved)
     on conflict (thread, tenant) do update set
@@ -27,16 +28,16 @@ with moved as (
     insert into run_records as old (
         tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
         queued_at, started_at, ended_at, started_event, ended_event, note, joined,
-        parent_thread, parent_run, parent_step
+        parent_thread, parent_run, parent_step, inherited
     )
     select tenant, thread, run, agent, state, input, output, stop_reason, error, user_id, metadata, options,
         to_timestamp(queued_at), to_timestamp(started_at), to_timestamp(ended_at), started_event, ended_event, note,
-        joined, parent_thread, parent_run, parent_step
+        joined, parent_thread, parent_run, parent_step, inherited is true
     from json_to_recordset(%(runs)b) as change (
         tenant text, thread text, run text, agent text, state text, input json, output jsonb, stop_reason text,
         error jsonb, user_id text, metadata jsonb, options jsonb, queued_at float8, started_at float8, ended_at float8,
         started_event bigint, ended_event bigint, note text, joined text,
-        parent_thread text, parent_run text, parent_step text
+        parent_thread text, parent_run text, parent_step text, inherited boolean
     )
     where exists (select from moved)
     on conflict (thread, tenant, run) do update set
@@ -53,16 +54,17 @@ with moved as (
 ), changed_steps as (
     insert into steps as old (
         tenant, thread, run, step, kind, name, status, attempt, waiting_for, effect, result, error, late_report,
-        input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost, started_at, ended_at, started_event
+        input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost, started_at, ended_at, started_event,
+        inherited
     )
     select tenant, thread, run, step, kind, name, status, attempt, waiting_for, effect, result, error, late_report,
         input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost,
-        to_timestamp(started_at), to_timestamp(ended_at), started_event
+        to_timestamp(started_at), to_timestamp(ended_at), started_event, inherited is true
     from jsonb_to_recordset(%(steps)b) as change (
         tenant text, thread text, run text, step text, kind text, name text, status text, attempt integer,
         waiting_for text, effect jsonb, result jsonb, error jsonb, late_report jsonb,
         input_tokens numeric, output_tokens numeric, cache_read_tokens numeric, cache_write_tokens numeric,
-        cost numeric, started_at float8, ended_at float8, started_event bigint
+        cost numeric, started_at float8, ended_at float8, started_event bigint, inherited boolean
     )
     where exists (select from moved)
     on conflict (thread, tenant, run, step) do update set
@@ -73,11 +75,13 @@ with moved as (
         result = coalesce(excluded.result, old.result),
         error = case when excluded.status is null then old.error else excluded.error end,
         late_report = coalesce(excluded.late_report, old.late_report),
-        input_tokens = coalesce(excluded.input_tokens, old.input_tokens),
-        output_tokens = coalesce(excluded.output_tokens, old.output_tokens),
-        cache_read_tokens = coalesce(excluded.cache_read_tokens, old.cache_read_tokens),
-        cache_write_tokens = coalesce(excluded.cache_write_tokens, old.cache_write_tokens),
-        cost = coalesce(excluded.cost, old.cost),
+        input_tokens = case when not old.inherited then coalesce(excluded.input_tokens, old.input_tokens) end,
+        output_tokens = case when not old.inherited then coalesce(excluded.output_tokens, old.output_tokens) end,
+        cache_read_tokens =
+            case when not old.inherited then coalesce(excluded.cache_read_tokens, old.cache_read_tokens) end,
+        cache_write_tokens =
+            case when not old.inherited then coalesce(excluded.cache_write_tokens, old.cache_write_tokens) end,
+        cost = case when not old.inherited then coalesce(excluded.cost, old.cost) end,
         ended_at = coalesce(excluded.ended_at, old.ended_at)
 ), new_edits as (
     insert into history_edits (tenant, thread, event, run, replaces, messages, created_at)

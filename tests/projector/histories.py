@@ -8,7 +8,7 @@ from threadline.core.commands import Report, Start
 from threadline.core.draft import Draft
 from threadline.core.loop.queueing import advance
 from threadline.core.messages import Text
-from threadline.core.options import Options
+from threadline.core.options import Guard, Options
 from threadline.core.runs import view
 from threadline.core.steps import ToolOutput
 from threadline.core.thread import Address, Thread
@@ -46,6 +46,16 @@ class History:
     def reply(self, *tools, text="Done.", tokens=3):
         return self.report(str(self.thread.current.turn), model_reply(tools, text, tokens))
 
+    def fork(self, name, commits=None):
+        """A new thread that begins with the events of so many of this one's commits."""
+        copied = [event for commit in self.commits[:commits] for event in commit.events]
+
+        def inherit(draft):
+            for event in (*copied, ev.Forked(self.address.thread, len(copied), Guard())):
+                draft.add(event)
+
+        return History(name, self.address.tenant, self.agent).commit(inherit)
+
     async def save(self, store):
         for commit in self.commits[self._stored.number :]:
             draft = Draft(self._stored.thread, commit.at)
@@ -66,6 +76,10 @@ def random_history(seed):
     history = History(f"thread/{seed}. ü%", f"tenant{seed % 2}", chance.agent())
     for _ in range(chance.randint(1, 140 if history.agent.hooks else 70)):
         history.commit(chance.happening(history.thread))
+    if seed % 10 == 9:
+        history = history.fork(f"fork/{seed}", chance.randint(1, len(history.commits)))
+        for _ in range(chance.randint(0, 20)):
+            history.commit(chance.happening(history.thread))
     return history
 
 

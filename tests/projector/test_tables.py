@@ -13,7 +13,7 @@ from threadline.core.messages import NO_USAGE, Text, Usage
 from threadline.core.patches import difference
 from threadline.core.runs import view
 from threadline.core.steps import Effect, Hook, Reason, Ruling, ToolOutput
-from threadline.core.thread import Address
+from threadline.core.thread import Address, Thread
 from threadline.core.values import encode
 from threadline.store import Store
 from threadline.store.reading import scan
@@ -78,12 +78,24 @@ async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, databas
     assert any(part.get("name") == "a.png" for row in seen[0]["messages"] for part in row["parts"])
     for history in histories:
         own = {name: [row for row in rows if row["thread"] == history.address.thread] for name, rows in seen[0].items()}
-        assert_equals_fold(own, history.thread)
+        assert_equals_fold(own, history)
         assert_state_equals_fold(own, history)
         assert_tells_who_decided(own, history)
 
 
-def assert_equals_fold(rows, thread):
+def fold_of_own_spending(history):
+    """The fold, with what a fork's source had spent taken out of it."""
+    thread = Thread(history.address)
+    for commit in history.commits:
+        for event in commit.events:
+            thread.apply(event, commit.at)
+            for run in thread.runs.values() if isinstance(event, ev.Forked) else ():
+                run.usage = NO_USAGE
+    return thread
+
+
+def assert_equals_fold(rows, history):
+    thread = fold_of_own_spending(history)
     runs = [view(thread, "support", run) for run in thread.runs.values()]
     assert [(row["tenant"], row["last_event"]) for row in rows["threads"]] == [(thread.address.tenant, thread.position)]
 
@@ -159,6 +171,30 @@ def assert_tells_who_decided(rows, history):
 
 def without_kind(record):
     return {name: value for name, value in plain(record).items() if name != "kind"}
+
+
+@pytest.mark.parametrize("size", [2000, 1])
+async def test_a_fork_shows_what_it_inherited_and_counts_only_its_own(store, database_url, tables, monkeypatch, size):
+    monkeypatch.setattr(batches, "BATCH_COMMITS", size)
+    source = await History("source").start().reply(tokens=5).start("More", "r2").reply("look", tokens=7).save(store)
+    fork = await source.fork("fork").report("1.1", ToolOutput((Text("seen"),))).reply(tokens=100).save(store)
+    await fork.fork("second").save(store)
+    async with serve(store, database_url):
+        await tables.caught_up()
+
+    assert tables.column("select (thread, forked_from, forked_event)::text from threads order by thread") == [
+        f"(fork,source,{source.thread.position})",
+        f"(second,fork,{fork.thread.position})",
+        "(source,,)",
+    ]
+    texts = tables.column("select text from messages where thread = 'fork' order by position")
+    assert texts == ["Hello", "Done.", "More", "Done.", "seen", "Done."]
+    for table in ("usage", "runs", "steps"):
+        assert tables.column(f"select sum(input_tokens) from {table}") == [112]
+    assert tables.column("select thread || run from runs where inherited order by 1") == [
+        *("forkr1", "secondr1", "secondr2")
+    ]
+    assert tables.column("select step from steps where thread = 'fork' and not inherited order by 1") == ["1.1", "2"]
 
 
 async def test_the_state_at_any_event_is_its_patches_so_far(store, database_url, tables):
