@@ -8,7 +8,7 @@ NOTES = Path(__file__).parent / "notes"
 MAX_LINES = 20
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def search_notes(word: str) -> list[str]:
     """Find the lines of the notes that hold a word."""
     lines = ((note.name, line) for note in sorted(NOTES.glob("*.txt")) for line in note.read_text().splitlines())

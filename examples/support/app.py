@@ -18,7 +18,7 @@ class Case(BaseModel):
     refunded: dict[str, float] = {}
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 async def look_up(order: str, ctx: ToolContext[Case]) -> str:
     """Find an order. It must be found before it can be refunded."""
     if order not in PRICES:

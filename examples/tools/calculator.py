@@ -52,7 +52,7 @@ FUNCTIONS: dict[str, Callable[..., Number]] = {
 CONSTANTS = {"pi": math.pi, "e": math.e}
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def calculate(expression: str) -> Number:
     """Work out an arithmetic expression.
 

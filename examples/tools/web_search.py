@@ -27,7 +27,7 @@ class Page(BaseModel):
     results: list[Hit]
 
 
-@tool(idempotent=True, timeout=TIMEOUT_SECONDS)
+@tool(read_only=True, timeout=TIMEOUT_SECONDS)
 async def web_search(
     query: Annotated[str, Field(min_length=1, max_length=500)], limit: Annotated[int, Field(ge=1, le=20)] = 5
 ) -> list[dict[str, str]]:

@@ -20,7 +20,7 @@ from threadline_agent.programs import Program, no_function
 from threadline_agent.team import Team
 
 
-def define(agent: Agent, team: Team, store: Store, threads: Threads, resources: Resources) -> Definition:
+def define(agent: Agent, team: Team, store: Store, threads: Threads | None, resources: Resources) -> Definition:
     if agent.needs_model and not agent.models:
         raise SetupError(f"Agent {agent.name!r} has no model. Give it one, or set default_model in threadline.yaml.")
 

@@ -34,7 +34,7 @@ _rulings = msgspec.json.Decoder(Ruling)
 
 class Hooks:
     def __init__(
-        self, agent: Agent, store: Store, threads: Threads, resources: Resources, more: Sequence[Plugin]
+        self, agent: Agent, store: Store, threads: Threads | None, resources: Resources, more: Sequence[Plugin]
     ) -> None:
         plugins = [*agent.all_plugins, *more]
         self._plugins = {phase: [each for each in plugins if each.has(phase)] for phase in get_args(Hook)}

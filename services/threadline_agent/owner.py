@@ -7,7 +7,7 @@ from functools import partial
 from threadline.bus import Delivery
 from threadline.bus.base import MAX_MESSAGE_BYTES
 from threadline.core import admission, children, recovery
-from threadline.core.commands import Alarm, Report, Returned
+from threadline.core.commands import Alarm, Fork, Report, Returned
 from threadline.core.draft import Draft
 from threadline.core.events import OutboxSent, RunCancelled, RunCompleted, RunFailed, StepStarted
 from threadline.core.loop.definition import Definition
@@ -24,7 +24,7 @@ from threadline.store.inbox import Pending
 from threadline.store.log import Head
 from threadline.store.snapshots import SNAPSHOT_EVERY, freeze
 from threadline.tasks import Tasks, persist
-from threadline_agent import post
+from threadline_agent import forks, post
 from threadline_agent.dispatch import Dispatch
 from threadline_agent.strays import Strays
 
@@ -197,7 +197,11 @@ class Owner:
                 draft.add(news)
         self._note_posted(draft)
         for pending in commands:
-            admission.admit(draft, pending.sequence, pending.command)
+            if isinstance(pending.command, Fork):
+                await forks.admit(self._store, draft, self._agent.name, pending.sequence, pending.command)
+                draft.hooks = self._agent.speaker(fold.thread).hooks
+            else:
+                admission.admit(draft, pending.sequence, pending.command)
         draft.heard = len(draft.events)
         if claims <= MAX_CLAIMS:
             advance(draft, self._agent, only=suspect)

@@ -28,7 +28,9 @@ MAX_SUSPENDED_STEPS = 100_000
 
 
 class Program:
-    def __init__(self, workflow: Workflow[Any, Any], store: Store, threads: Threads, resources: Resources) -> None:
+    def __init__(
+        self, workflow: Workflow[Any, Any], store: Store, threads: Threads | None, resources: Resources
+    ) -> None:
         self._workflow = workflow
         self._store = store
         self._threads = threads

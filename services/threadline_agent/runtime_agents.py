@@ -145,7 +145,7 @@ class RuntimeAgents:
         team = Team(agents, deployed)
         for name in sorted(entries.keys() - deployed.keys()):
             with _left_to_others(tenant, name):
-                agents[name] = _pinned(_built(encode(entries[name].defined)), entries[name].defined)
+                agents[name] = as_agent(entries[name].defined)
                 if entries[name].deleted:
                     agents[name] = dataclasses.replace(agents[name], schedules={})
         for name, agent in agents.items():
@@ -173,14 +173,15 @@ def _built(data: bytes) -> AnyAgent:
     return dataclasses.replace(agent, model=defined.info.models or None)
 
 
-def _pinned(agent: AnyAgent, defined: AgentDefined) -> AnyAgent:
+def as_agent(defined: AgentDefined) -> AnyAgent:
     """A pattern's run records its definition and keeps to it, since a changed one would not fit its steps."""
+    agent = _built(encode(defined))
 
     async def definition() -> Any:
         return as_json(defined)
 
     async def run(ctx: WorkflowContext, input: Any) -> Any:
-        recorded = _built(encode(await ctx.step(definition)))
+        recorded = _built(encode(await ctx.step(definition, read_only=True)))
         assert isinstance(recorded, Workflow)
         return await recorded.function(ctx, input)
 

@@ -96,4 +96,4 @@ def _spec(name: str, form: type[Arguments], kind: ScopeKind) -> ToolSpec:
     schema: dict[str, Any] = msgspec.json.schema_components([form])[1][form.__name__]
     del schema["title"]
     description = schema.pop("description").format(whose=_WHOSE[kind], past=_PAST.get(kind))
-    return ToolSpec(name, description, schema, idempotent=True)
+    return ToolSpec(name, description, schema, idempotent=True, read_only=name not in ("remember", "forget"))

@@ -58,7 +58,7 @@ def skill_tools(folders: Iterable[str | Path], base: Path) -> dict[str, Tool[...
     menu = "\n".join(f"- {skill.name}: {skill.description}" for skill in skills.values())
     purpose = "Load a skill's instructions. When a task matches a skill, load it first and follow it."
 
-    @tool(idempotent=True, description=f"{purpose} The skills are:\n{menu}")
+    @tool(read_only=True, description=f"{purpose} The skills are:\n{menu}")
     def load_skill(name: str) -> str:
         skill = _named(skills, name)
         lines = [f"- {path}" for path in islice(skill.files(), MAX_FILES_LISTED + 1)]
@@ -66,7 +66,7 @@ def skill_tools(folders: Iterable[str | Path], base: Path) -> dict[str, Tool[...
             lines[-1] = "- and more"
         return "\n".join([skill.body, "", "Files for read_skill_file:", *lines]) if lines else skill.body
 
-    @tool(idempotent=True)
+    @tool(read_only=True)
     def read_skill_file(name: str, path: str) -> str:
         """Read a text file that comes with a skill.
 

@@ -10,6 +10,7 @@ from threadline.core.commands import (
     Asked,
     Cancel,
     Command,
+    Fork,
     Notice,
     Pause,
     Report,
@@ -134,6 +135,8 @@ def objection(thread: Thread, command: Command | Notice) -> Failure | None:
                 return Failure("conflict", f"The run {run.id!r} has ended, so it takes no signal.")
             if len(run.progress.signals) >= MAX_SIGNALS:
                 return Failure("busy", f"The run has {MAX_SIGNALS} signals that it has not taken, which is the limit.")
+        case Fork() if thread.runs:
+            return Failure("conflict", f"The thread {thread.address.thread!r} exists. A fork needs a new one.")
         case Answer():
             return _objection_to_answer(thread, command)
     return None

@@ -82,7 +82,20 @@ class Signal(Record, frozen=True, tag="signal"):
     id: str | None = None
 
 
-Command = Start | Answer | Cancel | Pause | Resume | Signal
+class Fork(Record, frozen=True, tag="fork"):
+    """To a new thread: go on from where `thread` was after its event `at`, which is by default its last."""
+
+    thread: str
+    at: int | None = None
+    message: Any = None
+    """In place of the last input up to there. The fork then goes on from that."""
+    result: Any = None
+    """In place of the last result up to there. The fork then goes on from that."""
+    state: dict[str, Any] = {}
+    allow_effects: bool = False
+
+
+Command = Start | Answer | Cancel | Pause | Resume | Signal | Fork
 
 
 class Report(Record, frozen=True, tag="report"):
@@ -188,6 +201,11 @@ def check(command: Command | Notice) -> None:
                 flaw := flaw_in_amounts(command.tokens, command.cost)
             ):
                 raise InvalidError(f"A top-up {flaw}.")
+        case Fork():
+            check_name("thread id", command.thread)
+            check_depth("edit", (command.message, command.result, command.state))
+            if command.message is not None and command.result is not None:
+                raise InvalidError("A fork edits a message or a result, and not both.")
         case Cancel():
             check_name("run id", command.run)
         case Signal():

@@ -150,7 +150,7 @@ class StepSkipped(StepEvent, frozen=True, tag="step.skipped"):
 
 
 class StepSupplied(StepEvent, frozen=True, tag="step.supplied"):
-    """A model asked for `tool`, and a hook or a person gave the result in its place."""
+    """A model asked for `tool`, and a hook, a person or a fork's source gave the result in its place."""
 
     tool: str
     result: ToolOutput
@@ -162,6 +162,12 @@ class StepHeld(StepEvent, frozen=True, tag="step.held"):
     result: Result | None = None
     error: Failure | None = None
 
+    @property
+    def outcome(self) -> Result | Failure:
+        outcome = self.error or self.result
+        assert outcome is not None
+        return outcome
+
 
 class StepSuspended(StepEvent, frozen=True, tag="step.suspended"):
     question: Question
@@ -170,9 +176,17 @@ class StepSuspended(StepEvent, frozen=True, tag="step.suspended"):
 class StepCompleted(StepEvent, frozen=True, tag="step.completed"):
     result: Result
 
+    @property
+    def outcome(self) -> Result | Failure:
+        return self.result
+
 
 class StepFailed(StepEvent, frozen=True, tag="step.failed"):
     error: Failure
+
+    @property
+    def outcome(self) -> Result | Failure:
+        return self.error
 
 
 class StepLost(StepEvent, frozen=True, tag="step.lost"):

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from threadline.core import events as ev
 from threadline.core.commands import Answer, Asked, Cancel, Letter, Returned, Settled, Spawn, Start
+from threadline.core.deeds import for_a_child
 from threadline.core.options import Guard, Options, Parent
 from threadline.core.run_state import RunState, Step
 from threadline.core.spending import NO_SHARE
@@ -32,7 +33,9 @@ def for_child(run: RunState, step: Step, thread: str, guard: Guard | None) -> Le
     assert isinstance(call, CallAgent)
     start = Start(call.input, call.thread, run.user, run.metadata, Options(budget=call.budget, timeout=call.timeout))
     depth = run.parent.depth + 1 if run.parent else 1
-    return Letter(call.agent, call.thread, Spawn(start, Parent(_SENDER, thread, run.id, step.id, depth, guard)))
+    return Letter(
+        call.agent, call.thread, Spawn(start, Parent(_SENDER, thread, run.id, step.id, depth, for_a_child(guard)))
+    )
 
 
 def for_step(run: RunState, step: Step, event: ev.StepEvent, thread: str, guard: Guard | None) -> list[Letter]:

@@ -61,6 +61,7 @@ def apply(thread: "Thread", run: RunState, event: ev.StepEvent, at: float) -> No
         run.steps[event.step] = Step(event.step, None, "failed", at, error=event.error)
     elif isinstance(event, ev.StepSupplied):
         run.steps[event.step] = Step(event.step, None, "completed", at, result=event.result)
+        _account(run, run.steps[event.step], event.result)
     else:
         _change(thread, run, run.steps[event.step], event, at)
     step = run.steps[event.step]

@@ -20,6 +20,9 @@ CANNOT_TELL = "cannot_tell"
 OVER_BUDGET = "budget_exhausted"
 """The failure code with which the llm service says that a call does not fit its allowance, and was not made."""
 
+OUTDATED = "outdated"
+"""The failure code of a model call that is given up, so that it is made afresh."""
+
 Patch = tuple[dict[str, Any], ...]
 """A JSON Patch (RFC 6902) of the thread's state."""
 
@@ -46,6 +49,7 @@ class ToolSpec(Record, frozen=True):
     approval_timeout: float | None = None
     keyed: bool = False
     """It is idempotent, but perhaps only under one idempotency key. A new call, with a new key, may act again."""
+    read_only: bool = False
 
 
 class CallModel(Kind, frozen=True, tag="model"):
@@ -79,6 +83,7 @@ class CallTool(Kind, frozen=True, tag="tool"):
     on_unknown: Literal["ask", "report"] = "ask"
     reconciles: bool = False
     keyed: bool = False
+    read_only: bool = False
 
 
 class Reconcile(Kind, frozen=True, tag="reconcile"):

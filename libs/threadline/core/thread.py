@@ -33,6 +33,10 @@ class Address(Record, frozen=True):
         """Names one step among all others, on every attempt: its idempotency key."""
         return digest((self.tenant, self.thread, run, step))
 
+    def child(self, run: str, step: str) -> str:
+        """The thread of the child that this step starts."""
+        return f"child-{self.key(run, step)[:24]}"
+
 
 class Thread(Struct, omit_defaults=True):
     address: Address

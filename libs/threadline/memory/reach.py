@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from threadline.errors import InvalidError, SetupError
 from threadline.memory.options import SCOPE_KINDS, Memory, ScopeKind
+from threadline.replaying import reach_out
 
 if TYPE_CHECKING:
     from threadline.memory.memories import Memories
@@ -54,6 +55,7 @@ class ReachesMemory:
 
     @property
     def _access(self) -> MemoryAccess:
+        reach_out("memory")
         if self.memory_access is None:
             raise SetupError("This context was not made by a running service, so it has no memory.")
         return self.memory_access

@@ -11,7 +11,7 @@ from threadline.errors import InvalidError
 from threadline.threads import Threads, attempt
 from threadline.tools.signature import underlying
 
-THREADS: ContextVar[Threads] = ContextVar("threads")
+THREADS: ContextVar[Threads | None] = ContextVar("threads")
 """The worker's. Without them, as in a user's own test of a plugin, a plain function runs where it is called."""
 
 PLACE_SECONDS = 600.0

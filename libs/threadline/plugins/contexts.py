@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 from threadline.core.messages import Message, ToolCall, ToolResult, ToolSchema, Usage
 from threadline.core.values import Failure
 from threadline.memory.reach import MemoryAccess, ReachesMemory
+from threadline.replaying import REPLAYING
 
 S = TypeVar("S", default=Any)
 
@@ -45,6 +46,11 @@ class RunContext(ReachesMemory, Generic[S]):
     """The agent's and the plugin's own, by name."""
     memory_access: MemoryAccess | None = field(default=None, repr=False, compare=False)
     """The runtime's own. Use `memory`."""
+
+    @property
+    def is_replay(self) -> bool:
+        """True in `threadline replay`, where a hook that writes somewhere should not."""
+        return REPLAYING.get() is not None
 
     @property
     def rounds(self) -> list[list[tuple[ToolCall, ToolResult]]]:

@@ -31,6 +31,7 @@ def _code_version() -> bytes:
         "core/events",
         "core/commands",
         "core/letters",
+        "core/deeds",
         "core/spending",
         "core/patches",
         "core/run_state",

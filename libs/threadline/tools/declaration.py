@@ -24,6 +24,7 @@ class ToolOptions(TypedDict, total=False):
     approval: bool
     approval_timeout: float | None
     idempotent: bool
+    read_only: bool
     timeout: float
     on_unknown: Literal["ask", "report"]
     reconcile: Callable[..., Any] | None
@@ -44,6 +45,7 @@ class Tool(Generic[P, R]):
         approval: bool = False,
         approval_timeout: float | None = None,
         idempotent: bool = False,
+        read_only: bool = False,
         timeout: float = DEFAULT_TIMEOUT,
         on_unknown: Literal["ask", "report"] = "ask",
         reconcile: Callable[..., Any] | None = None,
@@ -71,7 +73,7 @@ class Tool(Generic[P, R]):
             if when is not None and not callable(when):
                 raise InvalidError("when must be a function of the run's context.")
             check_name("name", self.name)
-            _check_options(approval, idempotent, timeout, on_unknown, reconcile, description)
+            _check_options((approval, idempotent, read_only), timeout, on_unknown, reconcile, description)
             if approval_timeout is not None:
                 check_seconds("approval_timeout", approval_timeout)
             self.signature = _with_validator(Signature.of_tool(function), validate)
@@ -83,12 +85,13 @@ class Tool(Generic[P, R]):
             self.name,
             self.schema.description if description is None else description,
             self.schema.parameters,
-            idempotent=idempotent,
+            idempotent=idempotent or read_only,
             approval=approval,
             on_unknown=on_unknown,
             reconciles=reconcile is not None,
             approval_timeout=approval_timeout,
-            keyed=idempotent and bool(self.signature.contexts),
+            keyed=idempotent and not read_only and bool(self.signature.contexts),
+            read_only=read_only,
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -109,6 +112,7 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOption
         approval: A person must approve each call.
         approval_timeout: Seconds after which an approval expires, and the call does not run. By default, the agent's.
         idempotent: Running it twice does no harm, so a call that was lost is made again.
+        read_only: It changes nothing. That makes it idempotent, and a fork may call it without approval.
         timeout: Seconds that one call may take. By default, 60.
         on_unknown: When nobody knows whether a call took effect, "ask" a person or "report" that to the model.
         reconcile: Finds out whether such a call took effect. It takes any of the tool's arguments, and returns the
@@ -145,10 +149,10 @@ def _with_validator(signature: Signature, validate: object) -> Signature:
 
 
 def _check_options(
-    approval: object, idempotent: object, timeout: object, on_unknown: object, reconcile: object, description: object
+    flags: tuple[object, ...], timeout: object, on_unknown: object, reconcile: object, description: object
 ) -> None:
-    if not isinstance(approval, bool) or not isinstance(idempotent, bool):
-        raise InvalidError("approval and idempotent must be True or False.")
+    if not all(isinstance(flag, bool) for flag in flags):
+        raise InvalidError("approval, read_only and idempotent must be True or False.")
     if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
         raise InvalidError("timeout must be a number of seconds above 0.")
     if on_unknown not in ("ask", "report"):

@@ -123,8 +123,9 @@ class WorkflowContext:
     async def step(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Call a function here and record its result. It is called again if its worker dies before that.
 
-        The options are `name`, `timeout`, `output` in place of its return annotation, and `harmless`, which says that
-        a function that takes a `ToolContext` does not rely on its idempotency key.
+        The options are `name`, `timeout`, `output` in place of its return annotation, `harmless`, which says that a
+        function that takes a `ToolContext` does not rely on its idempotency key, and `read_only`, which says that it
+        changes nothing, so that a fork may call it without approval.
         """
         return await functions.compute(self._replay, function, arguments, **options)
 

@@ -8,10 +8,13 @@ from functools import partial
 from typing import Any
 
 from threadline.boundaries import ANYTHING, Boundary
+from threadline.core import asking, deeds
 from threadline.core import events as ev
 from threadline.core.commands import check_seconds
 from threadline.core.draft import Draft
-from threadline.core.steps import Compute, Value
+from threadline.core.options import Guard
+from threadline.core.run_state import RunState
+from threadline.core.steps import Compute, Decision, Value
 from threadline.core.values import Failure, check_name
 from threadline.errors import InvalidError
 from threadline.failures import ProcessingError, failure_of
@@ -50,6 +53,7 @@ async def compute(
     timeout: float = DEFAULT_TIMEOUT,
     output: Any = None,
     harmless: bool = False,
+    read_only: bool = False,
 ) -> Any:
     if not callable(function):
         if inspect.iscoroutine(function):
@@ -60,10 +64,13 @@ async def compute(
     checked(ProcessingError, check_seconds, "A step's timeout", timeout)
     gives = Boundary(hints.get("return", Any) if output is None else output)
     given = fingerprint({str(index): _shown(each) for index, each in enumerate(arguments)})
-    effect = Compute(label, given, keyed=bool(contexts_in(hints)) and not harmless)
+    effect = Compute(label, given, keyed=bool(contexts_in(hints)) and not (harmless or read_only))
 
     def begin(draft: Draft, id: str, _: object) -> None:
-        draft.add(ev.StepStarted(replay.run.id, id, effect))
+        if read_only or draft.thread.guard is None:
+            draft.add(ev.StepStarted(replay.run.id, id, effect))
+        else:
+            _begin_in_a_fork(draft, replay.run, id, effect, draft.thread.guard)
 
     def fits(recorded: object) -> bool:
         return isinstance(recorded, Compute) and (recorded.name, recorded.digest) == (label, given)
@@ -80,6 +87,20 @@ async def compute(
 
     request = Request(f"function {label}, perhaps with other arguments", begin, fits, work=work)
     return checked(ProcessingError, gives.load, f"result of {label}", value_of(await replay.perform(request)))
+
+
+def _begin_in_a_fork(draft: Draft, run: RunState, step: str, effect: Compute, guard: Guard) -> None:
+    """A function may do anything, so it is treated as a tool is."""
+    earlier, approval = deeds.recall(guard, effect, step), run.steps.get(id := f"{step}/approval")
+    decision = approval.result if approval else None
+    if earlier or guard.allow_effects or (isinstance(decision, Decision) and decision.approve):
+        draft.add(ev.StepStarted(run.id, step, effect))
+        if earlier:
+            draft.conclude(run, run.steps[step], earlier)
+    elif approval is None:
+        asking.ask(draft, run, id, "approval", f"May the function {effect.name} run? {deeds.CAUTION}", of=step)
+    elif not approval.is_open:
+        draft.add(ev.StepSkipped(run.id, step, effect.name, Failure("denied", f"A person denied {effect.name}.")))
 
 
 def _shown(argument: object) -> Any:

@@ -26,7 +26,8 @@ def _recorded(
             return await method(context.memory if scope is None else context.memory_of(scope), *given, **named)
 
         arguments = (self._scope, args, kwargs)
-        stored = await compute(self._replay, work, arguments, name=f"memory.{method.__name__}", harmless=True)
+        name, reads = f"memory.{method.__name__}", not method.__name__.startswith(("remember", "forget"))
+        stored = await compute(self._replay, work, arguments, name=name, harmless=True, read_only=reads)
         result: T = msgspec.convert(stored, typing.get_type_hints(method)["return"])
         return result
 

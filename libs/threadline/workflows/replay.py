@@ -17,6 +17,7 @@ from threadline.core.spending import Budget
 from threadline.core.steps import CallAgent, Effect, Keep, Sleep, Value
 from threadline.core.values import Failure, as_text
 from threadline.failures import failure_of
+from threadline.replaying import REPLAYING
 from threadline.tools import ToolContext
 from threadline.workflows.strands import Scheduler, Strand, pause
 
@@ -89,6 +90,8 @@ class Replay:
         id = f"patched/{name}"
         if id not in self._patches:
             is_new = id not in self.run.steps and len(self._claimed) == self.run.progress.begun
+            if (replaying := REPLAYING.get()) is not None:
+                is_new = is_new and (self.run.id, id) in replaying.steps
             self._patches[id] = is_new or id in self.run.steps
             self._unrecorded_patches += [id] * is_new
         return self._patches[id]

@@ -51,7 +51,8 @@ def _spec(tool: Tool, config: ServerConfig) -> ToolSpec:
     hints = tool.annotations if config.trusted else None
     idempotent = hints is not None and bool(hints.read_only_hint or hints.idempotent_hint)
     approval = any(fnmatchcase(tool.name, pattern) for pattern in config.approval)
-    return ToolSpec(tool.name, tool.description or "", tool.input_schema, idempotent, approval)
+    read_only = hints is not None and bool(hints.read_only_hint)
+    return ToolSpec(tool.name, tool.description or "", tool.input_schema, idempotent, approval, read_only=read_only)
 
 
 async def list_tools(client: Client, config: ServerConfig) -> Offered:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from threadline.core import asking, endings, state
+from threadline.core import asking, deeds, endings, state
 from threadline.core import events as ev
 from threadline.core.catalogue import Catalogue, Offer
 from threadline.core.draft import Draft
@@ -24,7 +24,7 @@ from threadline.core.steps import (
     Question,
     Ruling,
     ToolOutput,
-    ToolSpec,
+    Value,
 )
 from threadline.core.values import MAX_DEPTH, Failure, check_depth, digest
 from threadline.errors import InvalidError
@@ -80,8 +80,8 @@ def pursue(draft: Draft, run: RunState, agent: Definition, step: str, name: str,
     if isinstance(wish, Failure):
         draft.add(ev.StepSkipped(run.id, step, name, wish))
         return
-    (toolbox, spec), arguments = wish
-    match _permission(draft, run, agent, step, spec, arguments):
+    (toolbox, spec), _ = wish
+    match _permission(draft, run, agent, step, wish):
         case Failure() as refusal:
             draft.add(ev.StepSkipped(run.id, step, name, refusal))
         case ToolOutput() as result:
@@ -93,14 +93,16 @@ def pursue(draft: Draft, run: RunState, agent: Definition, step: str, name: str,
         case dict() as agreed if toolbox == HANDOFFS:
             delegation.hand_off(draft, run, step, spec.name, agreed)
         case dict() as agreed:
-            effect = CallTool(toolbox, spec.name, agreed, spec.idempotent, spec.on_unknown, spec.reconciles, spec.keyed)
-            draft.add(ev.StepStarted(run.id, step, effect))
+            rules = (spec.idempotent, spec.on_unknown, spec.reconciles, spec.keyed, spec.read_only)
+            draft.add(ev.StepStarted(run.id, step, CallTool(toolbox, spec.name, agreed, *rules)))
 
 
 def _permission(
-    draft: Draft, run: RunState, agent: Definition, step: str, spec: ToolSpec, arguments: dict[str, Any]
+    draft: Draft, run: RunState, agent: Definition, step: str, wish: Wish
 ) -> dict[str, Any] | ToolOutput | Failure | None:
     """The arguments to call with, or what the model gets instead. None until that is known."""
+    (toolbox, spec), arguments = wish
+    guard = None if spec.read_only or toolbox in (PEOPLE, AGENTS, HANDOFFS) else draft.thread.guard
     approval, hook = run.steps.get(f"{step}/approval"), f"{step}/before_tool"
     if approval is not None:
         if not isinstance(decision := approval.result, Decision):
@@ -117,12 +119,15 @@ def _permission(
         return Failure("denied", f"This call was refused, so it did not run. {ruling.reason}".strip())
     if ruling.verdict == "supply":
         return ToolOutput((Text(ruling.text or ""),))
-    if approval is not None:
-        return arguments  # Hooks may still refuse what a person approved, but never change it.
-    arguments = arguments if ruling.arguments is None else ruling.arguments
-    if not spec.approval and ruling.verdict != "ask":
+    if approval is None and ruling.arguments is not None:
+        arguments = ruling.arguments  # Hooks may still refuse what a person approved, but never change it.
+    if guard is not None and (earlier := deeds.recall(guard, CallTool(toolbox, spec.name, arguments), step)):
+        assert not isinstance(earlier, Value)
+        return earlier
+    caution = deeds.CAUTION if guard is not None and not guard.allow_effects else ""
+    if approval is not None or not (spec.approval or caution or ruling.verdict == "ask"):
         return arguments
-    text = f"May {agent.name} call {spec.name}? {ruling.reason}".strip()
+    text = " ".join(filter(None, (f"May {agent.name} call {spec.name}?", ruling.reason, caution)))
     timeout = ruling.timeout or spec.approval_timeout or agent.approval_timeout
     asking.ask(
         draft, run, f"{step}/approval", "approval", text, of=step, tool=spec.name, arguments=arguments, timeout=timeout

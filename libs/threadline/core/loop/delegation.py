@@ -28,7 +28,7 @@ def start_child(
         return
     deadline = run.progress.alarms.get(TIMEOUT_ALARM)
     timeout = None if deadline is None else round(max(deadline - draft.now, 0.001), 3)
-    thread = f"child-{draft.thread.address.key(run.id, step)[:24]}"
+    thread = draft.thread.address.child(run.id, step)
     draft.add(ev.StepStarted(run.id, step, CallAgent(agent, thread, input, budget, timeout, tool)))
 
 

@@ -12,11 +12,11 @@ from threadline.core.loop.definition import Definition
 from threadline.core.messages import Message, Prompt, Reasoning, Text
 from threadline.core.run_state import CANCELLED, RunState, Step
 from threadline.core.spending import Allowance, Budget
-from threadline.core.steps import OVER_BUDGET, CallModel, Consult, Fetch, ModelReply, Ruling, Summarise
+from threadline.core.steps import OUTDATED, OVER_BUDGET, CallModel, Consult, Fetch, ModelReply, Ruling, Summarise
 from threadline.core.thread import OVERFLOW, Thread, spoken
 from threadline.core.values import Failure, digest
 
-WITHHELD, OUTDATED = "withheld", "outdated"
+WITHHELD = "withheld"
 MAX_RECALL_CHARACTERS = 2000
 
 _RUN_START, _TURN_START = Consult("run_start"), Consult("turn_start")

@@ -1,0 +1,26 @@
+"""Reading what a fork is made from."""
+
+from threadline.core import deeds, forking
+from threadline.core.commands import Fork
+from threadline.core.events import Event
+from threadline.core.options import Deed
+from threadline.core.recording import Recording
+from threadline.core.thread import Address
+from threadline.errors import NotFoundError
+from threadline.store.log import Log
+
+
+async def opening(log: Log, address: Address, fork: Fork, now: float) -> tuple[str, list[Event]]:
+    """The agent and the first events of the fork at `address`."""
+    source: Recording | None = None
+    done: dict[str, list[Deed]] = {}
+    async for recording in log.tree(Address(address.tenant, fork.thread)):
+        if source is None:
+            source = recording
+            if guard := source.at(source.inherited or min(source.last, 1)).guard:  # It is a fork itself, or below one.
+                done = {name: list(each) for name, each in guard.done.items()}
+        for name, each in deeds.collect(event for commit in recording.commits for event in commit.events).items():
+            done.setdefault(name, []).extend(each)
+    if source is None or source.agent is None:
+        raise NotFoundError(f"There is no thread {fork.thread!r} to fork.")
+    return source.agent, forking.opening(source, done, fork, address, now)

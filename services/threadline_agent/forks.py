@@ -1,0 +1,24 @@
+"""Applies a `Fork`, the one command that needs another thread's record."""
+
+from threadline.core import admission
+from threadline.core.commands import Fork
+from threadline.core.draft import Draft
+from threadline.core.values import Failure
+from threadline.errors import NotFoundError, ThreadlineError
+from threadline.store import Store, forks
+from threadline.tasks import persist
+
+
+async def admit(store: Store, draft: Draft, agent: str, sequence: int, fork: Fork) -> None:
+    if sequence in draft.thread.rejections or admission.objection(draft.thread, fork):
+        return admission.admit(draft, sequence, fork)
+    try:
+        owner, events = await persist(lambda: forks.opening(store.log, draft.thread.address, fork, draft.now))
+    except ThreadlineError as error:
+        code = "not_found" if isinstance(error, NotFoundError) else "invalid"
+        return admission.admit(draft, sequence, Failure(code, str(error)))
+    if owner != agent:
+        return admission.admit(draft, sequence, admission.wrong_agent(owner, agent))
+    for event in events:
+        draft.add(event)
+    return None
