@@ -63,6 +63,8 @@ class BlockingClient:
     resume = _blocking(Client.resume)
     signal = _blocking(Client.signal)
     state = _blocking(Client.state)
+    fork = _blocking(Client.fork)
+    recording = _blocking(Client.recording)
     call_tool = _blocking(Client.call_tool)
     complete = _blocking(Client.complete)
     list_prompts = _blocking(Client.list_prompts)

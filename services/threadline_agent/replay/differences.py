@@ -68,8 +68,8 @@ def _passages(old: list[str], new: list[str]) -> Iterator[str]:
 
 
 def _marked(old: str, new: str) -> Iterator[str]:
-    start = len(commonprefix([old, new]))
-    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = len(commonprefix([old, new]))  # noqa: RUF071
+    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))  # noqa: RUF071
     skip = max(start - MAX_WIDTH // 3, 0) if max(len(old), len(new)) > MAX_WIDTH else 0
     lead = "..." if skip else ""
     yield f"- {lead}{_cut(old[skip:])}"
