@@ -14,6 +14,7 @@ from threadline_cli.commands.answer import answer
 from threadline_cli.commands.cancel import cancel
 from threadline_cli.commands.chat import chat
 from threadline_cli.commands.check import check
+from threadline_cli.commands.checkpoints import checkpoints
 from threadline_cli.commands.dev import dev
 from threadline_cli.commands.events import events
 from threadline_cli.commands.graph import graph
@@ -82,6 +83,7 @@ for command in (
 app.add_typer(agents, name="agents")
 app.add_typer(topics, name="topics")
 app.add_typer(schedules, name="schedules")
+app.add_typer(checkpoints, name="checkpoints")
 app.add_typer(memory, name="memory")
 
 

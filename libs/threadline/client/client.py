@@ -21,7 +21,6 @@ from threadline.core.events import Entry, StateChanged
 from threadline.core.messages import Message
 from threadline.core.options import Complete, SetHistory, UseTool
 from threadline.core.patches import patched
-from threadline.core.recording import Recording
 from threadline.core.runs import Run
 from threadline.core.steps import Fetch
 from threadline.core.thread import Thread
@@ -118,12 +117,6 @@ class Client(Forking, Publishing, Scheduling, Registering):
                 if isinstance(entry.event, StateChanged):
                     state = patched(state, entry.event.patch)
         return state
-
-    async def recording(self, thread: str) -> Recording:
-        """The thread's whole record, from which its conversation, state and model requests at any event are made."""
-        if (recording := await self.store.log.recording(self._address(thread))) is None:
-            raise NotFoundError(f"There is no thread {thread!r}.")
-        return recording
 
     async def _fold(self, thread: str) -> Thread:
         """It is the cache's too, so it is to be read at once, and never changed."""

@@ -13,6 +13,7 @@ from threadline.embeddings import Embed, Embedded
 from threadline.memory.events import MemoryEvent
 from threadline.memory.requests import MemoryReply, MemoryRequest
 from threadline.presence import Replica
+from threadline.store.checkpoints import CheckpointEvent
 from threadline.store.inbox import Reference
 from threadline.store.journals import JournalCommit
 from threadline.store.registry import AgentInfo, ToolboxInfo
@@ -40,6 +41,7 @@ MESSAGES: dict[str, Any] = {
     "agents_commit": JournalCommit[AgentEvent],
     "schedules_commit": JournalCommit[ScheduleEvent],
     "subscriptions_commit": JournalCommit[SubscriptionEvent],
+    "checkpoints_commit": JournalCommit[CheckpointEvent],
     "memory_request": MemoryRequest,
     "memory_reply": MemoryReply,
     "embed": Embed,

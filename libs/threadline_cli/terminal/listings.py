@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from rich.cells import cell_len
 from rich.text import Text
 
+from threadline.client.checkpoints import Checkpoint
 from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox
 from threadline.client.schedules import ListedSchedule
 from threadline.core.runs import Waiting
@@ -63,6 +64,14 @@ def print_schedules(schedules: Sequence[ListedSchedule]) -> None:
         for each in schedules
     ]
     _print_table(("schedule", "status", "agent", "cron", "next", "last"), rows, if_none="There is no schedule.")
+
+
+def print_checkpoints(checkpoints: Sequence[Checkpoint]) -> None:
+    rows = [
+        (each.name, "automatic" if each.automatic else "named", str(each.event), _moment(each.saved))
+        for each in checkpoints
+    ]
+    _print_table(("checkpoint", "kind", "event", "saved"), rows, if_none="None is named, and no run has ended.")
 
 
 def print_toolboxes(toolboxes: Sequence[ListedToolbox]) -> None:

@@ -38,8 +38,8 @@ def one_line(value: object, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
-def as_json(value: object) -> str:
-    text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+def as_json(value: object, indent: int | None = None) -> str:
+    text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, indent=indent)
     return _LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
