@@ -130,6 +130,7 @@ services:
     command: [threadline, serve, projector, /app]
     environment:
       <<: [*bus, *database]
+      THREADLINE_RETENTION_DAYS:
     depends_on: *needs-database
     healthcheck:
       <<: *health

@@ -21,6 +21,8 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(default=5.0, ge=0.5)
     """How long a silent agent worker keeps its threads. Give every worker the same."""
     drain_seconds: float = Field(default=30.0, ge=0)
+    retention_days: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The projector erases finished threads that have been idle for this long."""
     log_level: str = Field(default="info", pattern="(?i)^(debug|info|warning|error)$")
 
     def require_nats_url(self) -> str:

@@ -16,6 +16,7 @@ from threadline_cli.commands.chat import chat
 from threadline_cli.commands.check import check
 from threadline_cli.commands.checkpoints import checkpoints
 from threadline_cli.commands.dev import dev
+from threadline_cli.commands.erase import erase
 from threadline_cli.commands.events import events
 from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
@@ -73,6 +74,7 @@ for command in (
     resume,
     cancel,
     signal,
+    erase,
     graph,
     tools,
     models,

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from threadline.core.commands import Letter, Returned, Spawn
@@ -10,6 +11,7 @@ from threadline.core.messages import NO_USAGE
 from threadline.core.steps import Ending
 from threadline.core.thread import Address
 from threadline.core.values import Failure
+from threadline.errors import ErasedError
 from threadline.store import Store
 from threadline.tasks import persist
 
@@ -40,6 +42,9 @@ async def send(store: Store, tenant: str, sender: str, letters: Sequence[Letter]
 async def _refusal(store: Store, child: Address, agent: str) -> Failure | None:
     """None if an earlier owner sent the letter before the agent was stopped, since that child is under way."""
     refusal = await store.registry.refusal(agent, child.tenant)
-    if refusal is None or await store.inbox.newest(child, agent) or await store.log.head(child):
+    if refusal is None or await store.inbox.newest(child, agent):
         return None
+    with suppress(ErasedError):
+        if await store.log.head(child):
+            return None
     return refusal

@@ -21,7 +21,7 @@ from threadline.resources import Resources
 from threadline.store import Store
 from threadline.store.log import FencedError
 from threadline.store.registry import BUILT_IN, AgentInfo
-from threadline.store.subjects import route_of
+from threadline.store.subjects import NOBODY, PADDING, route_of
 from threadline.tasks import Tasks, persist
 from threadline.threads import MAX_THREADS, Threads
 from threadline_agent.built_in import WORKFLOWS, declare_schedules
@@ -133,13 +133,17 @@ class Worker:
             finally:
                 del self._owners[key]
         except FencedError:
-            log.info("another worker has the thread", thread=route.address.thread)
+            if not await self._strays.clear_if_erased(route):
+                log.info("another worker has the thread", thread=route.address.thread)
         except ThreadlineError as error:
-            # The message comes back when its lease ends, perhaps to a worker that can do better.
-            log.error("cannot drive the thread", thread=route.address.thread, reason=str(error))
+            if not await self._strays.clear_if_erased(route):
+                # The message comes back when its lease ends, perhaps to a worker that can do better.
+                log.error("cannot drive the thread", thread=route.address.thread, reason=str(error))
 
     async def on_arrival(self, packet: Packet) -> None:
         route = route_of(packet.subject)
+        if route.kind == PADDING and route.agent == NOBODY:
+            return
         if route.is_misspelt or not self._store.registry.has_seen(route.agent, route.address.tenant):
             self._strays.inspect(route, packet.sequence)
         elif owner := self._owners.get((route.address, route.agent)):

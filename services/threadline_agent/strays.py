@@ -1,6 +1,7 @@
 """Commands that no owner will apply: to another agent's thread, to an unknown agent, or under a misspelt subject.
 
-Each gets a rejection in its thread's log, committed between leases, that leaves the cursor alone.
+Each gets a rejection in its thread's log, committed between leases, that leaves the cursor alone. What reaches an
+erased thread is wiped.
 """
 
 import asyncio
@@ -8,11 +9,14 @@ import asyncio
 import structlog
 
 from threadline.bus import Delivery
+from threadline.core.commands import Spawn
 from threadline.core.draft import Draft
 from threadline.core.events import CommandRejected
 from threadline.core.thread import Address
+from threadline.core.tombstones import is_tombstone
 from threadline.core.values import Failure, check_name
-from threadline.errors import InvalidError, UnavailableError
+from threadline.erasure.wiping import tell_parent, wipe
+from threadline.errors import ErasedError, InvalidError, UnavailableError
 from threadline.store import Store
 from threadline.store.log import FencedError
 from threadline.store.subjects import Route
@@ -51,6 +55,24 @@ class Strays:
         else:
             await delivery.give_back(RETRY_SECONDS)
 
+    async def clear_if_erased(self, route: Route) -> bool:
+        """Says whether the thread is erased, and if so wipes whatever has reached it since.
+
+        Its commands are deleted and not acknowledged, which would leave their bytes. After an outage they come again.
+        """
+        store, address = self._store, route.address
+        try:
+            last = await store.bus.last(store.subjects.LOG, store.subjects.log(address))
+            if last is None or not is_tombstone(last.data):
+                return False
+            async for pending in store.inbox.pending(address, route.agent, 0):
+                if isinstance(pending.command, Spawn):
+                    await tell_parent(store, address.tenant, pending.command.parent)
+            await wipe(store, address, commits=False)
+        except UnavailableError:
+            return False
+        return True
+
     def inspect(self, route: Route, sequence: int) -> None:
         """A command has arrived. If its agent is unknown or misspelt, no consumer will ever deliver it."""
         if not sequence or self._inspections >= MAX_INSPECTIONS:
@@ -68,6 +90,10 @@ class Strays:
                         return
                 except FencedError:
                     pass
+                except ErasedError:
+                    await store.bus.delete(store.subjects.INBOX, sequence)
+                    await self.clear_if_erased(route)
+                    return
                 await asyncio.sleep(RETRY_SECONDS)
         except UnavailableError as outage:
             log.warning("left a command for an unknown agent in the inbox", agent=route.agent, reason=str(outage))

@@ -5,6 +5,7 @@ read sees every earlier write, and dropped tables fill again.
 
     database        the connections to Postgres
     scopes          catching up, and writing
+    erasing         what a tombstone means for the rows
     entries         reading by key, prefix and pattern
     words           text as the words that are searched, in any script
     full_text       search by words

@@ -49,13 +49,13 @@ class Operations:
         self._conversations = Conversations(store, database)
         self._entries = Entries(store.bus, database)
 
-    async def perform(self, scope: Scope, operation: Operation) -> MemoryReply:
+    async def perform(self, scope: Scope, operation: Operation, thread: str | None = None) -> MemoryReply:
         scope.check()
         operation.check()
         if isinstance(operation, SearchConversations):
             return MemoryReply(runs=await self._conversations.search(scope, operation.text, operation.limit))
         if isinstance(operation, Remember | Forget):
-            commit = await self._scopes.write(scope, operation)
+            commit = await self._scopes.write(scope, operation, thread)
             self._wrote(id_of(scope))
             return _outcome(commit)
         place = await self._scopes.catch_up(scope)

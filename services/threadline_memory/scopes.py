@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
+from threadline.core.thread import Address
 from threadline.core.values import digest, encode
 from threadline.errors import ConflictError, DamagedError, UnavailableError
 from threadline.memory.events import FORMAT, Forgotten, MemoryEvent, Remembered
@@ -13,10 +14,11 @@ from threadline.memory.options import SCOPE_KINDS
 from threadline.memory.requests import Forget, Remember, Scope
 from threadline.postgres import without_nul
 from threadline.store import Store
-from threadline.store.journals import START, Journal, JournalCommit, Journals, Place
+from threadline.store.journals import START, Erasure, Journal, JournalCommit, Journals, Place
 from threadline.store.log import FencedError
 from threadline.store.subjects import journal_of
 from threadline_memory.database import Database
+from threadline_memory.erasing import covered_keys, forget_writes
 from threadline_memory.words import searchable, text_of
 
 Commit = JournalCommit[MemoryEvent]
@@ -84,18 +86,20 @@ class Scopes:
             place = await self._read_on(scope, place)
         raise UnavailableError(f"This {scope.kind}'s memory is being rebuilt from the log. Try again in a moment.")
 
-    async def write(self, scope: Scope, write: Remember | Forget) -> Commit:
-        """The commit that carries this write, which is an earlier one if its id has been seen."""
+    async def write(self, scope: Scope, write: Remember | Forget, thread: str | None = None) -> Commit:
+        """The commit that carries this write from `thread`, which is an earlier one if its id has been seen."""
         journal = self._journal(scope)
         async with self._turns.setdefault(scope, asyncio.Lock()):
             for races in range(MAX_RACES):
                 place = await self.catch_up(scope)
-                events = await self._decide(scope, write)
+                events = await self._decide(scope, write, thread)
                 looked_at, earlier = await self._earlier(scope, write.id)
                 if earlier:
                     return _if_same(await journal.commit_at(earlier), events)
                 if looked_at != place.sequence:
                     continue  # If the tables were dropped meanwhile, that they lack the id proves nothing.
+                if thread is not None:
+                    await self._store.log.head(Address(scope.tenant, thread))  # A tool may outlive its erased thread.
                 try:
                     commit, reached = await journal.append(events, after=place, id=write.id)
                 except FencedError:
@@ -128,16 +132,26 @@ class Scopes:
         rows = await self._database.rows(_EARLIER, {"scope": id_of(scope), "id": id})
         return (rows[0][0], rows[0][1]) if rows else (0, None)
 
-    async def _decide(self, scope: Scope, write: Remember | Forget) -> Sequence[MemoryEvent]:
+    async def _decide(self, scope: Scope, write: Remember | Forget, thread: str | None) -> Sequence[MemoryEvent]:
         if isinstance(write, Remember):
-            return [Remembered(key, value, write.ttl) for key, value in write.values.items()]
+            return [Remembered(key, value, write.ttl, thread) for key, value in write.values.items()]
         parameters = {"scope": id_of(scope), "key": write.key, "now": self._store.bus.now()}
-        return [Forgotten(write.key, found=bool(await self._database.rows(_IS_LIVE, parameters)))]
+        return [Forgotten(write.key, bool(await self._database.rows(_IS_LIVE, parameters)), thread)]
 
     async def _read_on(self, scope: Scope, place: Place) -> Place:
         """As far as the head, or as far as another writer of the rows has got."""
         batch: list[tuple[Commit, Place]] = []
         async for commit, reached in self._journal(scope).read(place):
+            if isinstance(commit, Erasure):
+                if batch and not await self._advance(scope, place, batch):
+                    return await self._place(scope)
+                place = batch[-1][1] if batch else place
+                keys = await covered_keys(self._database, id_of(scope), commit.tombstone)
+                await forget_writes(self._database, id_of(scope), self._journal(scope), reached.sequence)
+                if not await self._advance(scope, place, [(commit, reached)], keys):
+                    return await self._place(scope)
+                place, batch = reached, []
+                continue
             batch.append((commit, reached))
             if reached.events - place.events >= BATCH_EVENTS:
                 if not await self._advance(scope, place, batch):
@@ -147,7 +161,9 @@ class Scopes:
             await self._advance(scope, place, batch)
         return await self._place(scope)
 
-    async def _advance(self, scope: Scope, since: Place, batch: Sequence[tuple[Commit, Place]]) -> bool:
+    async def _advance(
+        self, scope: Scope, since: Place, batch: Sequence[tuple[Commit, Place]], erased: Sequence[str] = ()
+    ) -> bool:
         latest = {
             event.key: (id, commit.at, event)
             for commit, _ in batch
@@ -161,7 +177,7 @@ class Scopes:
             **(batch[-1][1] if batch else since)._asdict(),
             "since": since.sequence,
             "mark": mark_of(scope),
-            "changes": encode([_change(*each) for each in latest.values()]).decode(),
+            "changes": encode([_change(*each) for each in latest.values()] + [{"key": key} for key in erased]).decode(),
             "writes": encode([{"id": commit.id, "sequence": place.sequence} for commit, place in batch]).decode(),
             "now": self._store.bus.now(),
         }
@@ -185,7 +201,7 @@ def _change(id: int, at: float, event: MemoryEvent) -> dict[str, Any]:
 
 def _if_same(earlier: Commit, events: Sequence[MemoryEvent]) -> Commit:
     def asked(some: Sequence[MemoryEvent]) -> list[object]:
-        return [event.key if isinstance(event, Forgotten) else event for event in some]
+        return [event.key if isinstance(event, Forgotten) else (event.key, event.value, event.ttl) for event in some]
 
     if asked(earlier.events) != asked(events):
         raise ConflictError(f"The id {earlier.id!r} was used for a different write. Give this one its own.")

@@ -62,7 +62,7 @@ async def serve(
 async def _answer(operations: Operations, request: MemoryRequest) -> MemoryReply:
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
-            return await operations.perform(request.scope, request.operation)
+            return await operations.perform(request.scope, request.operation, request.thread)
     except TimeoutError:
         slow = f"Memory took over {ANSWER_SECONDS:g} s. Postgres is slow, or the tables are being rebuilt. Try again."
         return MemoryReply(error=as_failure(UnavailableError(slow)))

@@ -58,23 +58,23 @@ class Toolbox:
                 case ListTools(known=known):
                     return ToolList(None if known == self._digest else self._specs)
                 case CallTool() as request:
-                    return await self._call(scope, request, call.idempotency_key) if scope else _NO_USER
+                    return await self._call(scope, request, call) if scope else _NO_USER
                 case Fetch(what="recall") as request:
                     return await self._recall(scope, request) if scope else Fetched("")
         except ThreadlineError as error:
             return as_failure(error)
         return Failure("not_found", f"{self.name!r} has only tools. For prompts and resources, name an MCP server.")
 
-    async def _call(self, scope: Scope, request: CallTool, id: str) -> ToolOutput | Failure:
+    async def _call(self, scope: Scope, request: CallTool, call: Call) -> ToolOutput | Failure:
         if (form := self._tools.get(request.tool)) is None:
             return Failure("unknown_tool", f"{self.name!r} has only the tools {', '.join(self._tools)}.")
         try:
             given = {name: value for name, value in request.arguments.items() if value is not None}
-            operation = msgspec.convert(given, form, strict=False).operation(id)
+            operation = msgspec.convert(given, form, strict=False).operation(call.idempotency_key)
         except msgspec.ValidationError as error:
             return Failure("invalid_arguments", f"{str(error)[:300]}. Mend the arguments, and call it again.")
         patience = CONVERSATION_SECONDS if isinstance(operation, requests.SearchConversations) else None
-        reply = await persist(partial(self._operations.perform, scope, operation), patience)
+        reply = await persist(partial(self._operations.perform, scope, operation, call.thread), patience)
         return ToolOutput((Text(_tell(operation, reply)),))
 
     async def _recall(self, scope: Scope, request: Fetch) -> Fetched | Failure:

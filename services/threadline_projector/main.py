@@ -9,4 +9,8 @@ from threadline_projector.service import serve
 
 
 def main(folder: Path, settings: Settings) -> None:
-    run_service("projector", partial(serve, database_url=settings.require_database_url()), settings)
+    run_service(
+        "projector",
+        partial(serve, database_url=settings.require_database_url(), retention_days=settings.retention_days),
+        settings,
+    )

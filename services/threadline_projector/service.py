@@ -13,6 +13,7 @@ from threadline.store import Store
 from threadline.tasks import Tasks
 from threadline_projector.database import Database, UnfitError
 from threadline_projector.projection import HaltedError, Projection
+from threadline_projector.retention import Retention
 
 log = structlog.get_logger()
 
@@ -22,13 +23,15 @@ REMINDER_SECONDS = 60.0
 
 
 @asynccontextmanager
-async def serve(store: Store, database_url: str) -> AsyncIterator[list[str]]:
+async def serve(store: Store, database_url: str, retention_days: float | None = None) -> AsyncIterator[list[str]]:
     """Starts even if Postgres is down. Raises `SetupError` for a malformed URL or a schema that is too new."""
     conninfo = connection_string(database_url, "projector")
     with suppress(psycopg.Error):
         await (await Database.open(conninfo, store.subjects.namespace)).close()
     tasks = Tasks()
     tasks.spawn(_keep_projecting(store, conninfo))
+    if retention_days is not None:
+        tasks.spawn(Retention(store, conninfo, retention_days * 86400).run())
     try:
         yield []
     finally:

@@ -35,7 +35,7 @@ class Tables:
 
     async def caught_up(self):
         last = await self.store.bus.last(self.store.subjects.LOG, self.store.subjects.every_log)
-        await self.become("select sequence from progress where stream = 'log'", [last.sequence])
+        await self.become(f"select sequence >= {last.sequence} from progress where stream = 'log'", [True])
 
 
 @pytest.fixture

@@ -217,7 +217,12 @@ class Bus(ABC):
         """Up to `limit` matches after a sequence, in order and with no gap. It may stop short of the newest."""
 
     @abstractmethod
-    async def delete(self, stream: str, sequence: int) -> None: ...
+    async def delete(self, stream: str, sequence: int, *, overwrite: bool = True) -> None:
+        """With `overwrite`, its bytes leave the disk now, at the cost of writing their whole file again."""
+
+    @abstractmethod
+    async def clear(self, stream: str) -> None:
+        """Delete every message, and the files that held them."""
 
     @abstractmethod
     async def consume(

@@ -128,8 +128,11 @@ class MemoryBus(Bus):
 
         return await self.ask(read)
 
-    async def delete(self, stream: str, sequence: int) -> None:
+    async def delete(self, stream: str, sequence: int, *, overwrite: bool = True) -> None:
         await self.ask(lambda: self.server.stream(stream).delete(sequence))
+
+    async def clear(self, stream: str) -> None:
+        await self.ask(lambda: self.server.stream(stream).messages.clear())
 
     async def consume(
         self, stream: str, name: str, pattern: str, handler: DeliveryHandler, *, lease: float, slots: int

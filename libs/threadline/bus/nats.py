@@ -205,8 +205,11 @@ class NatsBus(Bus):
             raise UnavailableError(f"NATS did not answer a read of the stream {stream}.")
         return found
 
-    async def delete(self, stream: str, sequence: int) -> None:
-        await self._manage(f"STREAM.MSG.DELETE.{stream}", {"seq": sequence}, *_NO_MESSAGE)
+    async def delete(self, stream: str, sequence: int, *, overwrite: bool = True) -> None:
+        await self._manage(f"STREAM.MSG.DELETE.{stream}", {"seq": sequence, "no_erase": not overwrite}, *_NO_MESSAGE)
+
+    async def clear(self, stream: str) -> None:
+        await self._manage(f"STREAM.PURGE.{stream}", {})
 
     async def consume(
         self, stream: str, name: str, pattern: str, handler: DeliveryHandler, *, lease: float, slots: int

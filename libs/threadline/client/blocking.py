@@ -56,6 +56,7 @@ class BlockingClient:
             raise
 
     run = _blocking(Client.run)
+    erase = _blocking(Client.erase)
     get = _blocking(Client.get)
     answer = _blocking(Client.answer)
     cancel = _blocking(Client.cancel)

@@ -12,6 +12,7 @@ from threadline.client.directory import (
     list_providers,
     list_toolboxes,
 )
+from threadline.client.erasing import Erasing
 from threadline.client.forks import Forking
 from threadline.client.registering import Registering
 from threadline.client.requests import Asking, Naming, make_messages
@@ -28,7 +29,7 @@ from threadline.errors import InvalidError, NotFoundError
 from threadline.memory.memories import Memories, one_scope
 
 
-class Client(Forking, Publishing, Scheduling, Registering):
+class Client(Erasing, Forking, Publishing, Scheduling, Registering):
     """A direct call goes through an agent, and reaches only what that agent may use."""
 
     async def batch(

@@ -7,6 +7,7 @@ a dead worker is noticed. So these must hold:
 - A thread with work to do has an unacknowledged inbox message.
 - An acknowledgement rests on a commit, never on what a worker believes.
 - A worker that loses a commit says nothing more about its message, since the server would honour it.
+- Nobody appends after a tombstone. Reading one as the last commit raises `ErasedError`, so there is nothing to judge.
 """
 
 from enum import Enum, auto

@@ -14,6 +14,8 @@ class Remembered(Record, frozen=True, tag="memory.remembered"):
     value: Any
     ttl: float | None = None
     """Seconds from its commit's time until it expires."""
+    thread: str | None = None
+    """The thread whose run wrote it, with which it is erased."""
 
 
 class Forgotten(Record, frozen=True, tag="memory.forgotten"):
@@ -21,6 +23,7 @@ class Forgotten(Record, frozen=True, tag="memory.forgotten"):
 
     key: str
     found: bool
+    thread: str | None = None
 
 
 MemoryEvent = Remembered | Forgotten

@@ -7,6 +7,7 @@ from threadline.core.values import Failure
 _KINDS: dict[str, type[errors.ThreadlineError]] = {
     "too_large": errors.TooLargeError,
     "invalid": errors.InvalidError,
+    "erased": errors.ErasedError,
     "conflict": errors.ConflictError,
     "store_full": errors.StoreFullError,
     "unavailable": errors.UnavailableError,

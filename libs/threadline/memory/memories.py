@@ -61,7 +61,7 @@ class Memories:
     """The memories of the thread, user or agent `owner`. A read sees every write that returned before it began.
 
     With `id_prefix`, code that is run again under the same prefix does not repeat the writes that it has made.
-    `loop` is the store's, and by default the one that is running.
+    What is written is erased with `thread`. `loop` is the store's, and by default the one that is running.
     """
 
     def __init__(
@@ -72,12 +72,14 @@ class Memories:
         owner: str,
         id_prefix: str | None = None,
         *,
+        thread: str | None = None,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
         self.scope = requests.Scope(tenant, scope, owner)
         self.scope.check()
         self._store = store
         self._id_prefix = id_prefix
+        self._thread = thread
         self._written: Counter[str] = Counter()
         self._loop = loop or _running_loop()
 
@@ -153,7 +155,7 @@ class Memories:
 
     async def _ask(self, operation: requests.Operation) -> MemoryReply:
         operation.check()
-        store, request = self._store, encode(requests.MemoryRequest(self.scope, operation))
+        store, request = self._store, encode(requests.MemoryRequest(self.scope, operation, self._thread))
 
         async def attempt() -> MemoryReply:
             answer = await store.bus.request(store.subjects.memory_calls, request, requests.ANSWER_SECONDS + 1)

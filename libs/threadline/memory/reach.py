@@ -50,7 +50,9 @@ class ReachesMemory:
             raise InvalidError(f"A memory's scope is 'thread', 'user' or 'agent', not {scope!r}.")
         if (owner := getattr(self, scope)) is None:
             raise InvalidError("This run has no user, so it has no user's memory. Start the run with a `user`.")
-        memories = Memories(access.store, self.tenant, scope, owner, self.idempotency_key, loop=access.loop)
+        memories = Memories(
+            access.store, self.tenant, scope, owner, self.idempotency_key, thread=self.thread, loop=access.loop
+        )
         return access.opened.setdefault(scope, memories)
 
     @property

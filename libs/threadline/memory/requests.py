@@ -105,6 +105,8 @@ Operation = Remember | Forget | Recall | Query | Search | SearchConversations
 class MemoryRequest(Record, frozen=True):
     scope: Scope
     operation: Operation
+    thread: str | None = None
+    """The thread whose run asks, if one does."""
 
 
 class MemoryEntry(msgspec.Struct, frozen=True):

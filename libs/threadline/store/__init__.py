@@ -2,7 +2,11 @@
 
 import dataclasses
 
-from threadline.bus import Bus
+import msgspec
+
+from threadline.bus import Bus, Packet
+from threadline.bus.base import Subscription
+from threadline.core.thread import Address
 from threadline.store import runtime_agents, schedules, subscriptions
 from threadline.store.blobs import Blobs
 from threadline.store.books import Book
@@ -28,6 +32,7 @@ class Store:
         self.registry = Registry(bus, self.subjects, self.runtime_agents.entries)
         self.inbox = Inbox(bus, self.subjects, self.blobs, self.registry)
         self.tickets = Tickets(bus, self.subjects)
+        self._erasures: Subscription | None = None
 
     async def declare(self) -> None:
         """Create the streams that are missing. Every service does this as it starts."""
@@ -42,3 +47,10 @@ class Store:
                 await self.bus.declare(stream)
 
         await persist(declare_all, patience=30)
+        self._erasures = self._erasures or await self.bus.subscribe(subjects.erasures, self._forget)
+
+    async def _forget(self, packet: Packet) -> None:
+        """Nothing is served from a cache without a look at the log. This only keeps erased data out of memory."""
+        address = msgspec.json.decode(packet.data, type=Address)
+        self.log.cache.take(address)
+        self.inbox.forget(address)

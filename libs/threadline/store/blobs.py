@@ -1,9 +1,10 @@
 """Values too large for one message, kept in pieces under their thread's name."""
 
 import hashlib
+from contextlib import suppress
 
 from threadline.bus import Bus
-from threadline.bus.base import MAX_MESSAGE_BYTES
+from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
 from threadline.core.events import Blob
 from threadline.core.thread import Address
 from threadline.errors import DamagedError
@@ -15,9 +16,10 @@ def describe(data: bytes) -> Blob:
     return Blob(hashlib.sha256(data).hexdigest(), len(data))
 
 
-async def write_pieces(bus: Bus, subject: str, data: bytes) -> None:
+async def write_pieces(bus: Bus, subject: str, data: bytes, *, replace: bool = True) -> None:
     for index, start in enumerate(range(0, len(data), MAX_MESSAGE_BYTES)):
-        await bus.append(f"{subject}.{index}", data[start : start + MAX_MESSAGE_BYTES])
+        with suppress(WrongSequenceError):
+            await bus.append(f"{subject}.{index}", data[start : start + MAX_MESSAGE_BYTES], None if replace else 0)
 
 
 async def read_pieces(bus: Bus, stream: str, subject: str) -> bytes:
@@ -32,14 +34,13 @@ class Blobs:
         self._subjects = subjects
 
     async def put(self, address: Address, data: bytes) -> Blob:
-        """Safe to repeat, since a blob is named by its content."""
+        """Safe to repeat, since a blob is named by its content. A piece that was replaced could not be erased."""
         blob = describe(data)
-        await write_pieces(self._bus, self._subjects.blob(address, blob.digest), data)
+        await write_pieces(self._bus, self._subjects.blob(address, blob.digest), data, replace=False)
         return blob
 
     async def get(self, address: Address, blob: Blob) -> bytes:
-        for _ in range(2):  # A second writer of the same blob can move a piece from under the first read.
-            data = await read_pieces(self._bus, self._subjects.BLOBS, self._subjects.blob(address, blob.digest))
-            if describe(data) == blob:
-                return data
+        data = await read_pieces(self._bus, self._subjects.BLOBS, self._subjects.blob(address, blob.digest))
+        if describe(data) == blob:
+            return data
         raise DamagedError(f"The blob {blob.digest[:64]} of thread {address.thread!r} is missing or incomplete.")

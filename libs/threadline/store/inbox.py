@@ -75,6 +75,13 @@ class Inbox:
         async for stored in scan(self._bus, self._subjects.INBOX, pattern, after, through):
             yield await self._open(stored)
 
+    async def of_tenant(self, tenant: str) -> AsyncIterator[tuple[Address, Pending]]:
+        async for stored in scan(self._bus, self._subjects.INBOX, self._subjects.of_tenant("inbox", tenant), 0):
+            yield route_of(stored.subject).address, await self._open(stored)
+
+    def forget(self, address: Address) -> None:
+        self._large = {key: each for key, each in self._large.items() if route_of(key.subject).address != address}
+
     async def newest(self, address: Address, agent: str | None) -> int:
         """The sequence of the last message to `agent`, or to anyone. 0 if there is none."""
         last = await self._bus.last(self._subjects.INBOX, self._subjects.inbox(address, agent, "*"))

@@ -12,6 +12,8 @@ from threadline.errors import SetupError
 
 DEFAULT_NAMESPACE = "threadline"
 DEFAULT_TENANT = "default"
+NOBODY = "%%"
+PADDING = "padding"
 TICKET_LIFETIME = 6 * 3600.0
 
 _RESERVED = re.compile(r"[^!-~]|[.*>%]")
@@ -62,6 +64,7 @@ class Subjects:
         self.embedding_calls = f"{ns}.call.embed"
         self.memory_calls = f"{ns}.call.memory"
         self.agent_checks = f"{ns}.call.agents"
+        self.erasures = f"{ns}.erased"
         self.roll_call = f"{ns}.ping"
         self.streams = (
             Stream(self.LOG, self.every_log, echo=(self.every_log, f"{ns}.feed.*.*.commit")),
@@ -87,6 +90,9 @@ class Subjects:
     def log(self, address: Address) -> str:
         return self._of("log", address)
 
+    def of_tenant(self, kind: Literal["log", "inbox"], tenant: str) -> str:
+        return f"{self.namespace}.{kind}.{token(tenant)}.>"
+
     def journal(self, journal: JournalName) -> str:
         return f"{self.namespace}.log.{token(journal.tenant)}.{_JOURNAL_MARK}{journal.kind}:{token(journal.name)}"
 
@@ -106,6 +112,13 @@ class Subjects:
     def blob(self, address: Address, digest: str) -> str:
         """Its pieces are one token below."""
         return f"{self._of('blob', address)}.{token(digest)}"
+
+    def blobs(self, address: Address) -> str:
+        return f"{self._of('blob', address)}.*.*"
+
+    def padding(self, time: str) -> str:
+        """Filler in the inbox, under a tenant and an agent that no name can spell."""
+        return f"{self.namespace}.inbox.{NOBODY}.{NOBODY}.{time}.{PADDING}"
 
     def snapshot(self, address: Address) -> str:
         """Its pieces are one token below."""
