@@ -47,11 +47,12 @@ def circuit_breaker(
         async def leave_breaker() -> None:
             await _change(ctx.client, name, lambda circuit, now: rules.count(circuit, call, period, verdict, now))
 
-        period = await ctx.step(enter_breaker)
+        # A fork's calls are real, so they count, and nobody need approve of that.
+        period = await ctx.step(enter_breaker, read_only=True)
         output, error = await attempt(ctx, part, input)
         verdict: Verdict = "worked" if error is None else "failed" if counts(error) else "neither"
         with suppress(AgentError):  # The call's own outcome matters more than its count.
-            await ctx.step(leave_breaker)
+            await ctx.step(leave_breaker, read_only=True)
         if error is not None:
             raise error
         return output

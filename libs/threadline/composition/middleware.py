@@ -81,7 +81,7 @@ def observed(report: Callable[[Observation], object], *, name: str = "observed")
                 await call(report, seen)
 
             with suppress(AgentError):
-                await ctx.step(step, name=name)
+                await ctx.step(step, name=name, read_only=True)
 
         try:
             output = await next(input)

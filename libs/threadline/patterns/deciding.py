@@ -33,7 +33,7 @@ async def roster(ctx: WorkflowContext, agents: Mapping[str, Part]) -> dict[str, 
             registered = {info.name: info.description for info in infos}
         return {name: getattr(agent, "description", registered.get(name, "")) for name, agent in agents.items()}
 
-    return await ctx.step(describe_agents)
+    return await ctx.step(describe_agents, read_only=True)
 
 
 def with_roster(instruction: str, roster: Mapping[str, str]) -> str:

@@ -59,7 +59,7 @@ async def send(ctx: "WorkflowContext", channel: Channel, name: str, message: Any
         await _patiently(partial(method, name, message, id=step.idempotency_key, user=ctx.user, metadata=ctx.metadata))
 
     if wait:
-        names = await ctx.step(find, name, name="audience", timeout=MAX_SECONDS)
+        names = await ctx.step(find, name, name="audience", timeout=MAX_SECONDS, read_only=True)
         return await deliver(ctx, Publication(channel, name, message, tuple(names)))
     await ctx.step(let_go, name, message, name="publish", timeout=MAX_SECONDS)
     return []

@@ -1,0 +1,1 @@
+"""What `threadline replay` does: it finds records, plays them to the app, and reports."""
