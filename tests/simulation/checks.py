@@ -1,5 +1,6 @@
 """What must hold at the end of every story. Each check compares the log with something that does not come from it."""
 
+import asyncio
 from collections import Counter
 from functools import reduce
 
@@ -28,6 +29,8 @@ from threadline.core.steps import (
 from threadline.core.values import digest
 from threadline.store.snapshots import thaw
 from threadline.store.subjects import route_of
+from threadline.core.recording import Recording
+from threadline_agent.replay import replay
 
 
 def commands_apply_once_and_in_order(record):
@@ -174,6 +177,13 @@ def copies_equal_the_fold(record):
             require(saved == record.fold(saved.number), "snapshot equals fold", f"at commit {saved.number}")
 
 
+def the_record_replays_clean(record):
+    """The hooks here throw dice, so the record says what they decided."""
+    recordings = [Recording(record.address, record.commits)]
+    difference = asyncio.run(replay(recordings, record.world.app.agents, recorded_hooks=True)).difference
+    require(difference is None, "replay equals record", difference and difference.text())
+
+
 SAFETY = (
     commands_apply_once_and_in_order,
     effects_follow_their_committed_intent,
@@ -191,7 +201,7 @@ def check(world):
     world.records = {name: Record(world, name) for name in dict.fromkeys(names)}
     records = world.records.values()
     of_trees = tree_checks.SAFETY + tree_checks.PROGRESS if world.has_trees else ()
-    for promise in SAFETY + of_trees + PROGRESS:
+    for promise in SAFETY + of_trees + PROGRESS + (the_record_replays_clean,):
         for record in records:
             promise(record)
         if promise is no_command_is_lost and world.errors:
