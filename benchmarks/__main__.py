@@ -24,6 +24,7 @@ from benchmarks.measures import (
     memory_search,
     peers,
     rebuild,
+    replay,
     resume,
     slow_model,
     startup,
@@ -51,6 +52,7 @@ MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "resume": resume.measure,
     "backlog": backlog.measure,
     "rebuild": rebuild.measure,
+    "replay": replay.measure,
     "memory": memory_search.measure,
     "startup": startup.measure,
 }

@@ -20,6 +20,7 @@ class Plan:
     log_commits: int = 1_000_000
     backlog: int = 50_000
     rebuilt_runs: int = 2000
+    replayed_runs: tuple[int, int] = (500, 5000)
     memories: int = 100_000
     searches: int = 200
     children: tuple[int, int] = (100, 1000)
@@ -38,6 +39,7 @@ TINY = Plan(
     log_commits=500,
     backlog=50,
     rebuilt_runs=10,
+    replayed_runs=(2, 4),
     memories=500,
     searches=20,
     children=(2, 4),

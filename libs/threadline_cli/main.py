@@ -18,11 +18,13 @@ from threadline_cli.commands.checkpoints import checkpoints
 from threadline_cli.commands.dev import dev
 from threadline_cli.commands.erase import erase
 from threadline_cli.commands.events import events
+from threadline_cli.commands.fork import fork
 from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
 from threadline_cli.commands.memory import memory
 from threadline_cli.commands.pausing import pause, resume
 from threadline_cli.commands.registries import models, tools
+from threadline_cli.commands.replay import replay
 from threadline_cli.commands.run import run
 from threadline_cli.commands.schedules import schedules
 from threadline_cli.commands.serve import serve
@@ -68,6 +70,8 @@ for command in (
     run,
     chat,
     events,
+    replay,
+    fork,
     waiting,
     answer,
     pause,

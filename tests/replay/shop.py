@@ -58,7 +58,10 @@ def script(request):
     """It is told an order. It looks that up, refunds what it cost, and sends an email."""
     messages = request["messages"]
     start = max(index for index, each in enumerate(messages) if each["role"] == "user")
-    order, results = messages[start]["content"], [each["content"] for each in messages[start:] if each["role"] == "tool"]
+    order, results = (
+        messages[start]["content"],
+        [each["content"] for each in messages[start:] if each["role"] == "tool"],
+    )
     if not results:
         return calls(("look_up", {"order": order}))
     if len(results) == 1:

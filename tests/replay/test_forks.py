@@ -9,14 +9,6 @@ from threadline.core import events as ev
 from threadline.errors import ConflictError, InvalidError, NotFoundError
 
 
-async def first(system, thread, tool):
-    """The events at which its call began and ended."""
-    entries = list((await system.client.recording(thread)).entries())
-    began = next(e for e in entries if isinstance(e.event, ev.StepStarted) and e.event.effect.__class__.__name__ == "CallTool" and e.event.effect.tool == tool)
-    ended = next(e for e in entries if isinstance(e.event, ev.StepCompleted) and e.event.step == began.event.step)
-    return began.id, ended.id
-
-
 @pytest.mark.parametrize("allow_effects", [False, True])
 @pytest.mark.parametrize("thread", ["s", "d"])
 async def test_a_fork_at_any_event_ends_as_its_source_did_and_repeats_no_effect(system, shop, thread, allow_effects):
@@ -57,7 +49,8 @@ async def test_allowed_effects_need_only_the_approvals_that_they_always_need(sys
 
 
 async def test_an_edited_result_is_what_the_model_sees(system, shop):
-    _, ended = await first(system, "s", "look_up")
+    entries = (await system.client.recording("s")).entries()
+    ended = next(each.id for each in entries if isinstance(each.event, ev.StepCompleted) and each.event.step == "1.1")
     run = await system.client.fork("s", ended, result="Order 17 cost 20", to="cheaper")
     run, items = await approving(system.client, run)
     assert (run.thread, run.output) == ("cheaper", "Order 17 cost 20 Refunded. Sent.")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.replay.shop import replayed
 from tests.support.provider import calls, in_turn
-from threadline import Agent, Plugin, tool, workflow
+from threadline import Agent, Plugin, workflow
 from threadline.errors import SetupError
 from threadline.plugins import Deny
 from threadline.store.recent import recent_threads
@@ -88,7 +88,11 @@ async def test_a_workflow_that_takes_other_steps_or_gives_other_output_differs(s
 
     assert await difference() is None
     early = await difference(before=lambda ctx: ctx.step(shop.book, "twice"))
-    assert (early.subject, early.recorded, early.today.split("\n")[0]) == ("the order of steps", "keep uuid", "run book")
+    assert (early.subject, early.recorded, early.today.split("\n")[0]) == (
+        "the order of steps",
+        "keep uuid",
+        "run book",
+    )
     late = await difference(after=lambda output: output | {"answer": "No."})
     assert (late.subject, json.loads(late.today)["answer"]) == ("the output", "No.")
     assert "book twice" not in shop.done

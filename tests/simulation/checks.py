@@ -11,6 +11,7 @@ from tests.simulation.world import SUBJECTS
 from threadline.core import events as ev
 from threadline.core.commands import Answer, Cancel, Pause, Start
 from threadline.core.patches import patched
+from threadline.core.recording import Recording
 from threadline.core.runs import view
 from threadline.core.steps import (
     NOT_DONE,
@@ -29,7 +30,6 @@ from threadline.core.steps import (
 from threadline.core.values import digest
 from threadline.store.snapshots import thaw
 from threadline.store.subjects import route_of
-from threadline.core.recording import Recording
 from threadline_agent.replay import replay
 
 

@@ -13,6 +13,9 @@ def fork(
     at: Annotated[
         int | None, typer.Option("--at", metavar="N", help="An event, as `events` numbers it. By default the last.")
     ] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option("--checkpoint", metavar="NAME", help="In place of --at: one of its checkpoints.")
+    ] = None,
     to: Annotated[str | None, typer.Option("--to", metavar="THREAD", help="The new thread's name.")] = None,
     message: Annotated[
         str | None, typer.Option("--message", metavar="TEXT", help="In place of the last input up to there.")
@@ -40,7 +43,15 @@ def fork(
     keys = _keys(state)
     with connection() as client:
         run = client.fork(
-            thread, at, to=to, message=message, result=result, state=keys, allow_effects=allow_effects, wait=0
+            thread,
+            at,
+            checkpoint=checkpoint,
+            to=to,
+            message=message,
+            result=result,
+            state=keys,
+            allow_effects=allow_effects,
+            wait=0,
         )
         notice(f"Forked to the thread {run.thread}", "dim")
         outcome = follow(client, client.watch(run.thread, run.id), as_json=as_json)

@@ -62,7 +62,10 @@ class VerdictReport:
         total, difference = self._total, verdict.difference
         self._trees += 1
         total.threads, total.steps = total.threads + verdict.threads, total.steps + verdict.steps
-        total.absent, total.recorded_hooks = total.absent | verdict.absent, total.recorded_hooks + verdict.recorded_hooks
+        total.absent, total.recorded_hooks = (
+            total.absent | verdict.absent,
+            total.recorded_hooks + verdict.recorded_hooks,
+        )
         if self._as_json:
             print_json({"thread": thread, "steps": verdict.steps, "difference": difference and asdict(difference)})
         if difference is not None:
@@ -115,7 +118,9 @@ class ComparisonReport:
     def close(self) -> bool:
         if not self._as_json:
             verdict = f"{self._unlike:,} of {_many(self._runs, 'run')} made other calls or ended otherwise."
-            out.print(verdict if self._unlike else "Every run made the same calls and ended the same way.", style="bold")
+            out.print(
+                verdict if self._unlike else "Every run made the same calls and ended the same way.", style="bold"
+            )
             out.print(f"Recorded: {_spent(self._recorded)}. Live: {_spent(self._live)}.")
         return not self._unlike
 
