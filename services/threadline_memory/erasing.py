@@ -1,8 +1,12 @@
 """What a tombstone in a scope's journal means for its rows."""
 
-from threadline.core.tombstones import Tombstone
+from threadline.core.thread import Address
+from threadline.core.tombstones import Tombstone, tombstone_in
+from threadline.erasure.journals import bury_memories, covered
 from threadline.memory.events import MemoryEvent
+from threadline.store import Store
 from threadline.store.journals import Journal
+from threadline.store.subjects import journal_of
 from threadline_memory.database import Database
 
 _COVERED = """
@@ -28,3 +32,16 @@ async def forget_writes(database: Database, scope: str, journal: Journal[MemoryE
     """The ids of erased writes may be used again."""
     commits, _ = await journal.surviving()
     await database.rows(_FORGET_WRITES, {"scope": scope, "before": before, "kept": [each.id for each in commits]})
+
+
+async def take_back_if_erased(store: Store, journal: Journal[MemoryEvent], thread: str) -> bool:
+    """After a write from `thread`. If its tombstone came first, whoever erased it may already have looked here."""
+    name = journal_of(journal.subject)
+    assert name is not None
+    last = await store.bus.last(store.subjects.LOG, store.subjects.log(Address(name.tenant, thread)))
+    if last is None or (stone := tombstone_in(last.data)) is None:
+        return False
+    await bury_memories(store, name, stone.cause, {thread})
+    for sequence in await covered(store, name):
+        await store.bus.delete(store.subjects.LOG, sequence)
+    return True

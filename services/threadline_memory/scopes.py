@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from threadline.core.thread import Address
 from threadline.core.values import digest, encode
-from threadline.errors import ConflictError, DamagedError, UnavailableError
+from threadline.errors import ConflictError, DamagedError, ErasedError, UnavailableError
 from threadline.memory.events import FORMAT, Forgotten, MemoryEvent, Remembered
 from threadline.memory.options import SCOPE_KINDS
 from threadline.memory.requests import Forget, Remember, Scope
@@ -18,7 +18,7 @@ from threadline.store.journals import START, Erasure, Journal, JournalCommit, Jo
 from threadline.store.log import FencedError
 from threadline.store.subjects import journal_of
 from threadline_memory.database import Database
-from threadline_memory.erasing import covered_keys, forget_writes
+from threadline_memory.erasing import covered_keys, forget_writes, take_back_if_erased
 from threadline_memory.words import searchable, text_of
 
 Commit = JournalCommit[MemoryEvent]
@@ -105,6 +105,9 @@ class Scopes:
                 except FencedError:
                     await asyncio.sleep(random.uniform(0, RACE_PAUSE * races))
                     continue
+                if thread is not None and await take_back_if_erased(self._store, journal, thread):
+                    await self.catch_up(scope)
+                    raise ErasedError("The thread was erased, and this write with it.")
                 await self._advance(scope, place, [(commit, reached)])
                 return commit
         raise UnavailableError(f"Too many others are writing to this {scope.kind}'s memory at once. Try again.")

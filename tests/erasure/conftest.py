@@ -1,6 +1,7 @@
 """A NATS server whose files can be searched, with every service but the gateway."""
 
 import asyncio
+import re
 import subprocess
 import uuid
 from contextlib import AsyncExitStack
@@ -66,6 +67,17 @@ async def long(ctx, text: str) -> str:
     return await ctx.call(support, text)
 
 
+@workflow
+async def payer(ctx, text: str) -> str:
+    await ctx.step(lambda: gate["receipt"], name="pay")
+    return "Paid."
+
+
+@workflow
+async def clerk(ctx, text: str) -> str:
+    return await ctx.call(payer, text)
+
+
 @pytest.fixture(scope="module")
 def nats_server(tmp_path_factory):
     with NatsServer(tmp_path_factory.mktemp("nats")) as server:
@@ -89,12 +101,13 @@ class World(Services):
         return receipt
 
     def holders(self, marker):
-        """The streams whose files hold it, and Postgres if its dump does."""
+        """The streams or other files of NATS that hold it, and Postgres if its dump does."""
         found = set()
-        for file in (self.folder / "jetstream").glob(f"*/streams/{self.store.subjects.namespace}_*/**/*"):
+        for file in self.folder.rglob("*"):
             try:
                 if file.is_file() and marker.encode() in file.read_bytes():
-                    found.add(file.relative_to(self.folder).parts[3].rpartition("_")[2])
+                    stream = re.search(r"/streams/[^/]*_([A-Z]+)/", str(file))
+                    found.add(stream[1] if stream else str(file))
             except FileNotFoundError:
                 continue
         command = [programs.postgres_bin() / "pg_dump", self.url]
@@ -103,12 +116,18 @@ class World(Services):
 
 
 @pytest.fixture
-async def world(open_store, store, database_url, system, nats_server):
-    gate.update({name: asyncio.Event() for name in ("began", "open", "ended")})
+async def exits(open_store, database_url):
+    """Closed before the connections and the database are."""
     async with AsyncExitStack() as exits:
-        world = World(open_store, store, database_url, exits)
-        world.folder, world.system = nats_server.data_dir, system
-        await world.add_projector()
-        await world.add()
-        await system.start(support, asker, boss, long, script=script)
-        yield world
+        yield exits
+
+
+@pytest.fixture
+async def world(open_store, store, database_url, system, nats_server, exits):
+    gate.update({name: asyncio.Event() for name in ("began", "open", "ended")}, receipt="Receipt 1")
+    world = World(open_store, store, database_url, exits)
+    world.folder, world.system = nats_server.data_dir, system
+    await world.add_projector()
+    await world.add()
+    await system.start(support, asker, boss, long, payer, clerk, script=script)
+    return world

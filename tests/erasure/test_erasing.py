@@ -2,7 +2,9 @@ import asyncio
 
 import pytest
 
+import threadline_projector.service
 from tests.erasure.conftest import gate
+from tests.memory.conftest import Services
 from tests.support.waiting import until
 from threadline import Agent
 from threadline.client import Client
@@ -11,6 +13,8 @@ from threadline.core.thread import Address
 from threadline.core.values import encode
 from threadline.erasure import wiping
 from threadline.errors import ErasedError, InvalidError, NotFoundError, UnavailableError
+from threadline.memory.memories import Memories
+from threadline.store.journals import Journal
 from threadline.store.registry import AgentInfo
 from threadline.store.schedules import Schedule
 
@@ -107,6 +111,41 @@ async def test_a_late_result_memory_or_command_is_wiped_and_never_brings_the_thr
         with pytest.raises(ErasedError, match="was erased"):
             await attempt
     assert (await client.run("support", "Hi")).status == "completed"
+
+
+async def test_a_memory_that_lands_just_after_the_erase_is_taken_back(world, marker, monkeypatch):
+    await world.client.run("support", "Hi", thread="t")
+    await world.client.memory(agent="support").remember("hours", "9 to 5")
+    append = Journal.append
+
+    async def append_late(*arguments, **options):
+        monkeypatch.undo()
+        await world.erase("t")
+        return await append(*arguments, **options)
+
+    monkeypatch.setattr(Journal, "append", append_late)
+    with pytest.raises(ErasedError):
+        await Memories(world.store, "default", "agent", "support", thread="t").remember("late", marker)
+
+    await world.tables.caught_up()
+    assert world.holders(marker) == set()
+    assert await memories(world.client, agent="support") == {"hours": "9 to 5"}
+
+
+async def test_rows_go_when_the_projector_is_back(open_store, store, database_url, system, exits):
+    bare = Services(open_store, store, database_url, exits)
+    await system.start(Agent("a"))
+    await system.client.run("a", "Hi", thread="t")
+    async with threadline_projector.service.serve(bare.store, bare.url):
+        await bare.tables.caught_up()
+
+    receipt = await bare.client.erase("t", database_url=bare.url, wait=0)
+    assert "The projector has not come" in receipt.remaining[0]
+    assert bare.tables.column("select thread from threads") == ["t"]
+
+    await bare.add_projector()
+    assert (await bare.client.erase("t", database_url=bare.url)).remaining == []
+    assert bare.tables.column("select thread from threads") == []
 
 
 async def test_the_parent_of_an_erased_child_fails_and_no_longer_waits(world):

@@ -55,6 +55,8 @@ def _describe(receipt: "Receipt") -> str:
         return ", ".join(f"{name} {count}" for name, count in counts.items()) or "nothing"
 
     target, threads = receipt.target, receipt.threads
+    if not (threads or receipt.nats or receipt.postgres or receipt.remaining):
+        return "\n".join([f"Found nothing of the {target.kind} {target.name!r}.", *receipt.notes])
     verb = "This would erase" if receipt.is_preview else "Began to erase" if receipt.remaining else "Erased"
     more = f" and {len(threads) - MAX_THREADS_SHOWN} more" if len(threads) > MAX_THREADS_SHOWN else ""
     lines = [

@@ -9,6 +9,7 @@ from threadline.calls import Call, Delta, Signal, Working
 from threadline.core.commands import Command, Notice, Report
 from threadline.core.events import Commit
 from threadline.core.runs import Outcome
+from threadline.core.tombstones import Tombstone
 from threadline.embeddings import Embed, Embedded
 from threadline.memory.events import MemoryEvent
 from threadline.memory.requests import MemoryReply, MemoryRequest
@@ -28,6 +29,7 @@ MESSAGES: dict[str, Any] = {
     "notice": Notice,
     "reference": Reference,
     "commit": Commit,
+    "tombstone": Tombstone,
     "delta": Delta,
     "outcome": Outcome,
     "call": Call,
@@ -51,7 +53,7 @@ MESSAGES: dict[str, Any] = {
 
 def message_schema(name: str) -> dict[str, Any]:
     schema = msgspec.json.schema(MESSAGES[name])
-    if name.endswith("commit") or name in ("call", "signal"):
+    if name.endswith("commit") or name in ("call", "signal", "tombstone"):
         schema = _open_ended(schema)
     return {"$schema": DIALECT, "title": name, **_portable(schema)}
 
