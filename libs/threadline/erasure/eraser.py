@@ -29,8 +29,8 @@ MAX_ROUNDS = 20
 
 _OF_A_THREAD = (f"{MEMORY}thread", checkpoints.KIND)
 _PENDING = (
-    "Other threads had commands pending. NATS wrote the inbox's newest file again. An older one that is mostly pending "
-    "commands can keep the bytes of acknowledged ones until those are done."
+    "Other threads had commands pending, so acknowledged ones may lie in an older file of the inbox. NATS drops them "
+    "within about two minutes, unless that file is mostly pending commands."
 )
 
 
