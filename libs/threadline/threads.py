@@ -9,7 +9,7 @@ import contextvars
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -21,6 +21,9 @@ log = structlog.get_logger()
 
 MAX_THREADS = 64
 """Sync calls that run at once. As many again of one function may be stuck before it is refused."""
+
+AWAITING = contextvars.ContextVar[Callable[[], AbstractContextManager[None]]]("awaiting", default=nullcontext)
+"""Entered while a thread's result is waited for. The test kit's clock must not run ahead of one."""
 
 _Ending = tuple[Any, BaseException | None]
 _Queue = SimpleQueue[tuple[Callable[[], Any], asyncio.Future[_Ending]] | None]
@@ -57,7 +60,8 @@ class Threads:
         context = contextvars.copy_context()
         (self._idle.pop() if self._idle else self._start(loop)).put((lambda: context.run(function), ending))
         try:
-            value, error = await asyncio.shield(ending)
+            with AWAITING.get()():
+                value, error = await asyncio.shield(ending)
         except asyncio.CancelledError:
             if task := asyncio.current_task():
                 task.uncancel()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
+from typing import Protocol
 
 import msgspec
 
@@ -17,7 +18,6 @@ from threadline.memory.options import MAX_RECALL, Memory, ScopeKind
 from threadline.memory.requests import MemoryEntry, MemoryReply, Scope
 from threadline.store.registry import ToolboxInfo, ToolInfo
 from threadline.tasks import persist
-from threadline_memory.operations import Operations
 from threadline_memory.tools import specs_of, tools_of
 
 MAX_SHOWN_CHARACTERS = 1000
@@ -34,6 +34,12 @@ _WHOSE = {"thread": "this conversation", "user": "this user", "agent": "your wor
 _NO_USER = Failure(
     "no_user", "This run has no user, so there is no memory to use. Whoever starts the run has to give it a `user`."
 )
+
+
+class Operations(Protocol):
+    async def perform(self, scope: Scope, operation: requests.Operation, thread: str | None = None) -> MemoryReply: ...
+
+    async def bearing_on(self, scope: Scope, text: str, limit: int) -> list[MemoryEntry]: ...
 
 
 class Toolbox:

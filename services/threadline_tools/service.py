@@ -24,7 +24,7 @@ from threadline_tools.servers import progress
 from threadline_tools.servers.kept import KeptCalls
 from threadline_tools.servers.toolbox import HANDSHAKE_SECONDS, ServerToolbox
 from threadline_tools.skills import skill_tools
-from threadline_tools.toolbox import perform
+from threadline_tools.toolbox import Perform, perform
 
 
 @asynccontextmanager
@@ -38,10 +38,11 @@ async def serve(
     drain: float = 30.0,
     threads: int = MAX_THREADS,
     handshake: float = HANDSHAKE_SECONDS,
+    perform: Perform = perform,
 ) -> AsyncIterator[list[str]]:
     """Gives the names of the toolboxes. On leaving, calls in hand get `drain` seconds to end.
 
-    `toolboxes` are served besides those that the agents hold.
+    `toolboxes` are served besides those that the agents hold. Every request goes through `perform`.
     """
     executor = Executor(store, slots)
     jobs = Jobs(executor.linger)

@@ -1,5 +1,6 @@
 """What the service asks of a source of tools, and how each kind of request reaches one."""
 
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 from threadline.calls import Call
@@ -30,6 +31,9 @@ class Library(Protocol):
     """A toolbox that also has prompts and resources."""
 
     async def fetch(self, request: Fetch) -> Fetched | Failure: ...
+
+
+Perform = Callable[[Toolbox, Call], Awaitable[Result | Failure]]
 
 
 async def perform(toolbox: Toolbox, call: Call) -> Result | Failure:

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import threadline
 from tests.support.provider import ScriptedProvider, calls
+from threadline.archive import export_thread
+from threadline.core.thread import Address
+from threadline.testing import assert_replays
 from threadline_cli.stack.supervisor import LocalStack
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "support"
@@ -19,7 +22,7 @@ async def script(request):
     return calls(tuple(json.loads(last))) if last.startswith("[") else f"{first}\n{last}"
 
 
-async def test_the_support_agent_refunds_with_approval_hides_cards_and_remembers(tmp_path):
+async def test_the_support_agent_refunds_with_approval_hides_cards_and_remembers(tmp_path, monkeypatch):
     folder = shutil.copytree(EXAMPLE, tmp_path / "support", ignore=shutil.ignore_patterns(".*"))
     with (
         ScriptedProvider(script) as provider,
@@ -50,3 +53,9 @@ async def test_the_support_agent_refunds_with_approval_hides_cards_and_remembers
             for user, is_recalled in (("ann", True), ("bob", False)):
                 run = await client.run("support", "How will you contact me?", user=user)
                 assert ("Prefers email." in run.output) == is_recalled
+
+            lines = [line async for line in export_thread(client.store, Address("default", "t"))]
+    (tmp_path / "t.jsonl").write_bytes(b"".join(lines))
+    monkeypatch.setenv("MODEL", "generic.scripted")
+    monkeypatch.setenv("MODEL_URL", provider.base_url)
+    assert_replays(tmp_path / "t.jsonl", folder)
