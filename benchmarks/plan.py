@@ -19,7 +19,7 @@ class Plan:
     thread_steps: int = 2000
     log_commits: int = 1_000_000
     backlog: int = 50_000
-    rebuilt_runs: int = 2000
+    rebuilt_runs: tuple[int, int] = (2000, 20_000)
     replayed_runs: tuple[int, int] = (500, 5000)
     memories: int = 100_000
     searches: int = 200
@@ -38,7 +38,7 @@ TINY = Plan(
     thread_steps=30,
     log_commits=500,
     backlog=50,
-    rebuilt_runs=10,
+    rebuilt_runs=(3, 10),
     replayed_runs=(2, 4),
     memories=500,
     searches=20,

@@ -1,31 +1,86 @@
-"""What a run costs the projector when it rebuilds. Its cost when it follows is part of the main workload."""
+"""`threadline rebuild` beside a stack that serves, on a small log and on a large one."""
 
 import asyncio
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+from msgspec import structs
 
 from benchmarks.load import for_each
-from benchmarks.meters import CpuMeter
+from benchmarks.meters import peak_resident_mb
+from benchmarks.model import ROOT
 from benchmarks.plan import Plan
-from benchmarks.report import Report
-from benchmarks.rig import POLL_SECONDS, running, scalar
+from benchmarks.report import Report, Target
+from benchmarks.rig import POLL_SECONDS, Rig, running, scalar
 from benchmarks.task import Task, require
+from threadline.core.events import Commit
+from threadline.core.thread import Address
+from threadline.core.values import encode
+
+WRITERS = 200
+
+
+class Sample(NamedTuple):
+    events: int
+    seconds: float
+    peak_mb: float
 
 
 async def measure(plan: Plan, report: Report) -> None:
-    runs = plan.rebuilt_runs
-    costs: dict[str, list[float]] = {"projector": [], "postgres": []}
+    peaks, logged = [], 1
     async with running() as rig, await rig.database() as database:
-        await for_each((Task() for _ in range(runs)), rig.carry_out, plan.in_flight)
-        await rig.projected(database)
-        for _ in range(plan.repeats):
-            await database.execute("drop schema threadline cascade")
-            meter = CpuMeter({name: rig.stack.pids(name) for name in costs})
-            while not await scalar(database, "select to_regclass('threadline.progress')"):
-                await asyncio.sleep(POLL_SECONDS)
+        first = Address("default", (await rig.carry_out(Task())).thread)
+        commits = [commit async for commit, _ in rig.store.log.read(first)]
+        for runs in plan.rebuilt_runs:
+            await for_each(range(logged, runs), lambda number: _copy(rig, commits, f"copy-{number}"), WRITERS)
+            logged = runs
             await rig.projected(database)
-            spent = meter.spent()
-            rebuilt = await scalar(database, "select count(*) from run_records where state = 'completed'")
-            require(rebuilt == runs, f"The log has {runs} runs, and the rebuilt tables have {rebuilt}.")
-            for name, samples in costs.items():
-                samples.append(1000 * spent[name] / runs)
-    for name, samples in costs.items():
-        report.add(f"Rebuilding {runs:,} runs: CPU per run of {name}", "ms", samples)
+            samples = []
+            for _ in range(plan.repeats):
+                await database.execute("truncate run_records cascade")
+                samples.append(await _rebuild(rig))
+                rebuilt = await scalar(database, "select count(*) from run_records where state = 'completed'")
+                require(rebuilt == runs, f"The log has {runs} runs, and the rebuilt tables have {rebuilt}.")
+            events = await scalar(database, "select sum(last_event)::bigint from threads")
+            require({each.events for each in samples} == {events}, f"A rebuild did not count {events} events.")
+            target = Target("at least", 10_000) if runs == plan.rebuilt_runs[-1] else None
+            report.add(f"Rebuilding {runs:,} runs: events", "/s", [events / each.seconds for each in samples], target)
+            peaks.append([each.peak_mb for each in samples])
+            report.add(f"Rebuilding {runs:,} runs: peak memory", "MB", peaks[-1])
+    few, many = plan.rebuilt_runs
+    growth = [large / small for small, large in zip(*peaks, strict=True)]
+    report.add(f"Rebuilding: peak memory, {many:,} runs over {few:,}", "x", growth, Target("at most", 1.1))
+
+
+async def _copy(rig: Rig, commits: list[Commit], thread: str) -> None:
+    """Much quicker than carrying out the run again."""
+    subject = rig.store.subjects.log(Address("default", thread))
+    for commit in commits:
+        await rig.store.bus.append(subject, encode(structs.replace(commit, id=rig.store.bus.unique())))
+
+
+async def _rebuild(rig: Rig) -> Sample:
+    """The time is the whole command's, from the start of Python."""
+    began, peak = time.monotonic(), 0.0
+    command = [sys.executable, "-m", "threadline_cli", "rebuild", "--json"]
+    pipe = asyncio.subprocess.PIPE
+    env = {"THREADLINE_NATS_URL": rig.stack.nats_url, "THREADLINE_DATABASE_URL": rig.stack.database_url}
+    process = await asyncio.create_subprocess_exec(
+        *command, str(rig.stack.directory), env=os.environ | env | {"PYTHONPATH": str(ROOT)}, stdout=pipe, stderr=pipe
+    )
+    output = asyncio.create_task(process.communicate())
+    try:
+        while not output.done():
+            with suppress(OSError, KeyError):  # It has just ended.
+                peak = peak_resident_mb(process.pid)
+            await asyncio.wait([output], timeout=2 * POLL_SECONDS)
+    finally:
+        if process.returncode is None:
+            process.kill()
+    out, err = output.result()
+    require(process.returncode == 0, f"threadline rebuild failed: {err.decode()}")
+    return Sample(msgspec.json.decode(out)["rebuilt"][0]["events"], time.monotonic() - began, peak)

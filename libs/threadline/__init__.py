@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from threadline.failures import AgentError
     from threadline.memory.options import Memory
     from threadline.plugins import Plugin, RunContext
+    from threadline.projections import LoggedEvent, Projection, projection
     from threadline.runnable import Flow, Runnable, function
     from threadline.store.schedules import Schedule
     from threadline.toolboxes import Toolbox
@@ -35,11 +36,13 @@ __all__ = [
     "Delta",
     "Entry",
     "Flow",
+    "LoggedEvent",
     "Media",
     "Memory",
     "Message",
     "NotDone",
     "Plugin",
+    "Projection",
     "Run",
     "RunContext",
     "Runnable",
@@ -54,6 +57,7 @@ __all__ = [
     "WorkflowContext",
     "connect",
     "function",
+    "projection",
     "tool",
     "workflow",
 ]
@@ -70,6 +74,7 @@ _HOMES = {
     "workflows.declaration": ("Workflow", "workflow"),
     "memory.options": ("Memory",),
     "plugins": ("Plugin", "RunContext"),
+    "projections": ("LoggedEvent", "Projection", "projection"),
     "calls": ("Delta",),
     "client": ("BlockingClient", "Client", "connect"),
     "core.events": ("Entry",),

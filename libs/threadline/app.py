@@ -4,17 +4,23 @@ from typing import Any
 
 from threadline.agents import Agent
 from threadline.errors import SetupError
+from threadline.projections import Projection
 from threadline.runnable import Runnable
 from threadline.toolboxes import Toolbox
 
 
 class App:
-    """The agents and toolboxes that are deployed together. Those that an agent holds need not be given again."""
+    """The agents, toolboxes and projections that are deployed together. What an agent holds comes with it."""
 
-    def __init__(self, *members: Agent[Any, Any] | Toolbox) -> None:
+    def __init__(self, *members: Agent[Any, Any] | Toolbox | Projection) -> None:
         self.agents: dict[str, Agent[Any, Any]] = {}
         self.toolboxes: dict[str, Toolbox] = {}
+        self.projections: dict[str, Projection] = {}
         for member in members:
+            if isinstance(member, Projection):
+                if self.projections.setdefault(member.name, member) is not member:
+                    raise SetupError(f"The app has two projections named {member.name!r}. Rename one.")
+                continue
             if isinstance(member, Runnable) and not isinstance(member, Agent):
                 raise SetupError(f'An agent in an App needs a name. Give this {member.label} one with .named("...").')
             if not isinstance(member, Agent | Toolbox):

@@ -23,6 +23,7 @@ from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
 from threadline_cli.commands.memory import memory
 from threadline_cli.commands.pausing import pause, resume
+from threadline_cli.commands.rebuild import rebuild
 from threadline_cli.commands.registries import models, tools
 from threadline_cli.commands.replay import replay
 from threadline_cli.commands.run import run
@@ -31,6 +32,7 @@ from threadline_cli.commands.serve import serve
 from threadline_cli.commands.signal import signal
 from threadline_cli.commands.status import status
 from threadline_cli.commands.topics import topics
+from threadline_cli.commands.verify import verify
 from threadline_cli.commands.waiting import waiting
 from threadline_cli.exits import Exit
 
@@ -79,6 +81,8 @@ for command in (
     cancel,
     signal,
     erase,
+    rebuild,
+    verify,
     graph,
     tools,
     models,

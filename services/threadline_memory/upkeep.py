@@ -23,9 +23,9 @@ BATCH = 1000
 MAX_NOTED = 10_000
 TIDY_AFTER = 5000
 
-# The table's oid changes when the schema is dropped, and the reading then starts again.
+# The table's oid changes with each rebuild, and the reading then starts again.
 _MOVED = """
-select 'memory_scopes'::regclass::oid, subject, sequence from (select) as always left join (
+select 'commits'::regclass::oid, subject, sequence from (select) as always left join (
     select subject, sequence from commits
     where strpos(subject, '.%%%%') > 0 and sequence > %(after)s order by sequence limit %(limit)s
 ) as moved on true

@@ -1,5 +1,6 @@
 """Reading the log in batches of a bounded size. A message that cannot be read becomes a problem, never an error."""
 
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from msgspec import structs
@@ -34,10 +35,28 @@ class Item(NamedTuple):
 
 
 async def read_batch(store: Store, after: int) -> list[Item]:
+    """It may stop short of the newest."""
+    messages = await store.bus.read(store.subjects.LOG, store.subjects.every_log, after, BATCH_COMMITS)
+    return await _open(store, messages)
+
+
+async def read_through(store: Store, after: int, through: int) -> AsyncIterator[list[Item]]:
+    """Every message between two sequences. When a replica that lags has none, the leader has the last word."""
+    while after < through:
+        batch = await read_batch(store, after)
+        if not batch and (found := await store.bus.next(store.subjects.LOG, store.subjects.every_log, after)):
+            batch = await _open(store, [found])
+        if not (batch := [item for item in batch if item.stored.sequence <= through]):
+            return
+        yield batch
+        after = batch[-1].stored.sequence
+
+
+async def _open(store: Store, messages: list[Stored]) -> list[Item]:
     batch: list[Item] = []
     addresses: dict[str, Address] = {}
     size = 0
-    for stored in await store.bus.read(store.subjects.LOG, store.subjects.every_log, after, BATCH_COMMITS):
+    for stored in messages:
         if is_tombstone(stored.data):  # Storing it is enough: a trigger on `commits` deletes what it covers.
             batch.append(Item(stored, None))
             continue

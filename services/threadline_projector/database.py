@@ -1,6 +1,7 @@
 """The projector's connection to Postgres, and everything that it says there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any, NamedTuple, Self
 
@@ -11,13 +12,13 @@ from psycopg.types.json import Json, Jsonb
 
 from threadline.bus import Stored
 from threadline.core.values import encode
-from threadline.errors import SetupError
+from threadline.errors import SetupError, ThreadlineError, UnavailableError
 from threadline.postgres import without_nul
 from threadline_projector.rows import Changes
 from threadline_projector.schema import VERSION, check_version, migrate
 
 FROZEN_SECONDS = 10
-"""How long a replica that freezes in the middle of a migration keeps the others out."""
+"""How long a process that freezes in the middle of a migration or a swap keeps the others out."""
 
 # The SQLSTATE classes that blame the data: cardinality, bad value, constraint, and over a limit.
 _DATA_FAULTS = ("21", "22", "23", "54")
@@ -58,6 +59,33 @@ class Problem(Struct):
     detail: str
 
 
+async def connect(conninfo: str, schema: str, frozen_seconds: int = FROZEN_SECONDS) -> AsyncConnection:
+    connection = await AsyncConnection.connect(conninfo, autocommit=True)
+    try:
+        session = sql.SQL("set search_path = {}; set idle_in_transaction_session_timeout = {}; set jit = off")
+        await connection.execute(session.format(sql.Identifier(schema), f"{frozen_seconds}s"))
+    except BaseException:
+        await connection.close()
+        raise
+    return connection
+
+
+async def rows_of(connection: AsyncConnection, query: Any, parameters: Any = None) -> list[tuple[Any, ...]]:
+    return await (await connection.execute(query, parameters)).fetchall()
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """For a command, which ends at the first error."""
+    try:
+        yield
+    except psycopg.Error as error:
+        said = error.diag.message_primary or str(error).partition("\n")[0]
+        if isinstance(error, psycopg.OperationalError):
+            raise UnavailableError(f"Postgres does not answer ({said}). Try again when it is back.") from None
+        raise ThreadlineError(f"Postgres refused: {said}.") from None
+
+
 class Database:
     def __init__(self, connection: AsyncConnection, schema: str) -> None:
         self._connection = connection
@@ -66,13 +94,9 @@ class Database:
     @classmethod
     async def open(cls, conninfo: str, schema: str) -> Self:
         """Connect, and create or upgrade the tables."""
-        connection = await AsyncConnection.connect(conninfo, autocommit=True)
+        connection = await connect(conninfo, schema)
         try:
-            session = sql.SQL(
-                "set search_path = {}; set idle_in_transaction_session_timeout = {}; "
-                "set plan_cache_mode = force_generic_plan; set jit = off"
-            )
-            await connection.execute(session.format(sql.Identifier(schema), f"{FROZEN_SECONDS}s"))
+            await connection.execute("set plan_cache_mode = force_generic_plan")
             await migrate(connection, schema)
         except BaseException:
             await connection.close()
@@ -85,7 +109,7 @@ class Database:
     async def position(self) -> Position:
         row = await (await self._connection.execute(_POSITION, binary=True)).fetchone()
         if row is None:
-            raise SetupError(f"The table progress has lost its rows. Drop the schema {self._schema!r} to rebuild it.")
+            raise SetupError("The table progress has lost its rows. Run `threadline rebuild`.")
         *position, version = row
         check_version(version, self._schema)
         return Position(*position)

@@ -4,14 +4,14 @@ Replicas do not take turns. Each reads on from the stored position, and a batch 
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import structlog
 
 from threadline.bus import Stored
 from threadline.store import Store
 from threadline.store.reading import scan
-from threadline_projector.batches import BATCH_COMMITS, Item, read_batch
+from threadline_projector.batches import BATCH_COMMITS, Item, read_batch, read_through
 from threadline_projector.database import Database, OvertakenError, Position, UnfitError
 from threadline_projector.rows import project
 
@@ -42,6 +42,18 @@ class Projection:
                 await self._follow_from(await self._database.position())
             except OvertakenError:
                 await asyncio.sleep(PAUSE_SECONDS)
+
+    async def catch_up(self, through: int, reached: Callable[[int, int], None]) -> Position:
+        """For the only writer of its tables. `reached` is told of each batch: its last sequence, and its events."""
+        position = await self._database.position()
+        if halted := await self._why_halt(position):
+            raise HaltedError(halted)
+        position = await self._copy_blobs(position)
+        async for batch in read_through(self._store, position.log, through):
+            await self._write(position.log, batch)
+            position = position._replace(log=batch[-1].stored.sequence, last_commit=batch[-1].stored.data)
+            reached(position.log, sum(len(item.logged.commit.events) for item in batch if item.logged))
+        return position
 
     async def _follow_from(self, position: Position) -> None:
         """Project for `CHECK_SECONDS`."""
@@ -78,8 +90,8 @@ class Projection:
         else:
             return None
         return (
-            f"The log has been replaced: {evidence}. Bring the old log back, or rename or drop the Postgres schema "
-            f"{subjects.namespace!r} to project the new one. That schema may be the only copy of the old log."
+            f"The log has been replaced: {evidence}. The Postgres schema {subjects.namespace!r} may be the only copy "
+            "of the old one. Bring that back with `threadline restore`, or rename the schema to project the new log."
         )
 
     async def _copy_blobs(self, position: Position) -> Position:

@@ -1,35 +1,48 @@
 """Keeping a projection going, whatever happens to Postgres."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import psycopg
 import structlog
 
 from threadline.errors import ThreadlineError
 from threadline.postgres import connection_string
+from threadline.projections import Projection as Declared
 from threadline.store import Store
 from threadline.tasks import Tasks
+from threadline_projector import custom
+from threadline_projector.custom_tables import ProjectionError
 from threadline_projector.database import Database, UnfitError
 from threadline_projector.projection import HaltedError, Projection
+from threadline_projector.rebuild import sweep_leftovers
 from threadline_projector.retention import Retention
 
 log = structlog.get_logger()
 
 RETRY_SECONDS = 0.5
+LONGEST_RETRY_SECONDS = 10.0
+"""For a user's projection."""
 REMINDER_SECONDS = 60.0
 """How often the same trouble is logged."""
 
 
 @asynccontextmanager
-async def serve(store: Store, database_url: str, retention_days: float | None = None) -> AsyncIterator[list[str]]:
+async def serve(
+    store: Store, database_url: str, retention_days: float | None = None, projections: Sequence[Declared] = ()
+) -> AsyncIterator[list[str]]:
     """Starts even if Postgres is down. Raises `SetupError` for a malformed URL or a schema that is too new."""
     conninfo = connection_string(database_url, "projector")
     with suppress(psycopg.Error):
         await (await Database.open(conninfo, store.subjects.namespace)).close()
     tasks = Tasks()
-    tasks.spawn(_keep_projecting(store, conninfo))
+    tasks.spawn(_keep_going(partial(_project, store, conninfo), _report))
+    tasks.spawn(sweep_leftovers(conninfo, store.subjects.namespace))
+    for each in projections:
+        follow = partial(custom.follow, store, conninfo, each)
+        tasks.spawn(_keep_going(follow, partial(_report_custom, each.name), LONGEST_RETRY_SECONDS))
     if retention_days is not None:
         tasks.spawn(Retention(store, conninfo, retention_days * 86400).run())
     try:
@@ -38,18 +51,22 @@ async def serve(store: Store, database_url: str, retention_days: float | None = 
         await tasks.cancel()  # A batch is written whole or not at all, so there is nothing to drain.
 
 
-async def _keep_projecting(store: Store, conninfo: str) -> None:
+async def _keep_going(
+    work: Callable[[], Awaitable[None]], report: Callable[[Exception, str], None], longest_pause: float = RETRY_SECONDS
+) -> None:
+    """The pause doubles for as long as the trouble stays the same."""
     loop = asyncio.get_running_loop()
-    last_reason, remind_at = "", 0.0
+    last_reason, remind_at, pause = "", 0.0, RETRY_SECONDS
     while True:
         try:
-            await _project(store, conninfo)
+            await work()
         except Exception as error:
             reason = " ".join(str(error).split())
+            pause = min(2 * pause, longest_pause) if reason == last_reason else RETRY_SECONDS
             if reason != last_reason or loop.time() > remind_at:
                 last_reason, remind_at = reason, loop.time() + REMINDER_SECONDS
-                _report(error, reason)
-        await asyncio.sleep(RETRY_SECONDS)
+                report(error, reason)
+        await asyncio.sleep(pause)
 
 
 async def _project(store: Store, conninfo: str) -> None:
@@ -66,8 +83,18 @@ def _report(error: Exception, reason: str) -> None:
         case HaltedError():
             log.error("the projector has halted", reason=reason)
         case psycopg.errors.UndefinedTable():
-            log.warning("a table is missing: if the whole schema is dropped, it is rebuilt", reason=reason)
+            log.warning(
+                "a table is missing: unless the whole schema was dropped, run `threadline rebuild`", reason=reason
+            )
         case psycopg.Error() | ThreadlineError() | UnfitError():
             log.warning("cannot project, and will keep trying", reason=reason)
         case _:
             log.error("the projector failed, and will start again", exc_info=error)
+
+
+def _report_custom(name: str, error: Exception, reason: str) -> None:
+    if isinstance(error, ProjectionError):
+        log.error("a projection failed, and will try again", projection=name, reason=reason, exc_info=error.__cause__)
+    else:
+        trace = None if isinstance(error, psycopg.Error | ThreadlineError) else error
+        log.warning("a projection is held up", projection=name, reason=reason, exc_info=trace)

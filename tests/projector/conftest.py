@@ -2,7 +2,13 @@ import psycopg
 import pytest
 from psycopg.rows import dict_row
 
+from tests.projector.histories import History
 from tests.support.waiting import until
+from threadline.core.events import FORMAT
+from threadline.core.thread import Address
+from threadline.core.tombstones import Tombstone
+from threadline.core.values import encode
+from threadline.erasure.wiping import wipe
 from threadline_cli.stack.servers import NatsServer
 
 
@@ -13,7 +19,7 @@ class Tables:
         self.url, self.store = url, store
 
     def connect(self):
-        options = f"-c search_path={self.store.subjects.namespace}"
+        options = f"-c jit=off -c search_path={self.store.subjects.namespace}"
         return psycopg.connect(self.url, autocommit=True, row_factory=dict_row, options=options)
 
     def rows(self, query):
@@ -47,3 +53,15 @@ def tables(database_url, store):
 def own_nats(tmp_path):
     with NatsServer(tmp_path / "nats") as server:
         yield server
+
+
+async def finish_runs(store, *names):
+    for name in names:
+        await History(str(name)).start().reply().save(store)
+
+
+async def bury(store, thread):
+    """As an erasure does in the log."""
+    address, stone = Address("default", thread), Tombstone(FORMAT, f"stone-{thread}", 0, "test")
+    await store.bus.append(store.subjects.log(address), encode(stone))
+    await wipe(store, address)

@@ -9,6 +9,7 @@ import sys
 import pytest
 from structlog.testing import capture_logs
 
+from tests.projector.conftest import finish_runs
 from tests.projector.histories import History
 from tests.support.waiting import until
 from threadline.errors import SetupError
@@ -17,11 +18,6 @@ from threadline_cli.stack.servers import PostgresServer
 from threadline_projector.service import serve
 
 COMPLETED = "select count(*) from runs where status = 'completed'"
-
-
-async def finish_runs(store, *names):
-    for name in names:
-        await History(str(name)).start().reply().save(store)
 
 
 async def test_replicas_that_start_together_write_each_commit_once(open_store, store, database_url, tables):

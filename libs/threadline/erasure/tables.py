@@ -63,6 +63,8 @@ class Tables:
     ) -> str | None:
         if (await _rows(connection, "select sequence from progress where stream = 'log'"))[0][0] < through:
             return "The projector has not come to the tombstones. `threadline status` shows if it runs."
+        if behind := await _rows(connection, "select name from projections() where sequence < %s", [through]):
+            return f"The projection {behind[0][0]!r} has not come to the tombstones. `threadline verify` may say why."
         for kind, owner, sequence, _ in await self._scopes(connection, stones):
             if sequence < stones[JournalName(self._tenant, f"{MEMORY}{kind}", owner)]:
                 return "The memory service has not come to the tombstones. `threadline status` shows if it runs."

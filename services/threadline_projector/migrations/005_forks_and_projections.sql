@@ -56,3 +56,20 @@ select tenant, thread, run, step, effect ->> 'id' as id, effect ->> 'reason' as 
     started_at as asked_at, ended_at as decided_at, inherited
 from steps
 where kind = 'ask' and ended_at is not null;
+
+-- Each of the users' projections keeps its position in its own schema, which is named after the namespace.
+create function projections(namespace text default current_schema())
+returns table (name text, sequence bigint, updated_at timestamptz, error text) language plpgsql stable as $$
+declare
+    home text;
+begin
+    for home in
+        select nspname from pg_class join pg_namespace on pg_namespace.oid = relnamespace
+        where relname = '_projection' and starts_with(nspname, namespace || '_') order by nspname
+    loop
+        return query
+        execute format('select name, sequence, updated_at, error from %I._projection where namespace = $1', home)
+        using namespace;
+    end loop;
+end
+$$;
