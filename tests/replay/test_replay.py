@@ -12,7 +12,7 @@ from tests.support.provider import calls, in_turn
 from threadline import Agent, Plugin, workflow
 from threadline.errors import SetupError
 from threadline.plugins import Deny
-from threadline.store.recent import recent_threads
+from threadline.store.recent import recent_recordings
 
 
 async def test_unchanged_code_replays_clean_and_touches_nothing(system, shop):
@@ -130,13 +130,17 @@ async def test_a_diff_cannot_drive_the_terminal(system):
     assert (text.isascii(), "\x1b" in text, r"+ New \x1b[2J" in text) == (True, False, True)
 
 
-async def test_an_agent_s_latest_threads_are_found_across_windows(system, monkeypatch):
-    monkeypatch.setattr("threadline.store.recent.WINDOW", 3)
+@pytest.mark.parametrize("window", [1, 3, 5, 4096])
+async def test_an_agent_s_latest_threads_are_found_whole_across_windows(system, monkeypatch, window):
+    monkeypatch.setattr("threadline.store.recent.WINDOW", window)
     await system.start(Agent("a"), Agent("b"))
     for agent, thread in ("a1", "b2", "a3", "a4", "a1"):
-        await system.client.run(agent, "Hi", thread=thread)
+        await system.client.run(agent, "Hi" * (5000 if thread == "3" else 1), thread=thread)
+    await system.stop("agent")
 
     async def latest(tenant, limit):
-        return [each.thread for each in await recent_threads(system.store, tenant, "a", limit)]
+        found = [each async for each in recent_recordings(system.store, tenant, "a", limit)]
+        assert found == [await system.client.recording(each.address.thread) for each in found]
+        return "".join(each.address.thread for each in found)
 
-    assert [await latest("default", 2), await latest("default", 9), await latest("x", 9)] == [["1", "4"], [*"143"], []]
+    assert [await latest("default", 2), await latest("default", 9), await latest("x", 9)] == ["14", "143", ""]

@@ -31,13 +31,14 @@ class Recording:
     @property
     def inherited(self) -> int:
         """In a fork, the id of its own `thread.forked`. The events before that happened in its source. Else 0."""
-        return max((entry.id for entry in self.entries() if isinstance(entry.event, ev.Forked)), default=0)
+        forks = (c.first + n for c in self.commits for n, event in enumerate(c.events) if type(event) is ev.Forked)
+        return max(forks, default=0)
 
     @property
     def children(self) -> list[str]:
         """The threads of the children that it started, in order. A fork's source keeps those that had ended."""
         inherited = self.inherited
-        started = [entry.event for entry in self.entries() if entry.id > inherited]
+        started = islice((event for commit in self.commits for event in commit.events), inherited, None)
         effects = [step.effect for run in self.at(inherited).started for step in run.open_steps]
         effects += [event.effect for event in started if isinstance(event, ev.StepStarted)]
         return [effect.thread for effect in effects if isinstance(effect, CallAgent)]

@@ -1,32 +1,89 @@
-"""Finding an agent's latest threads in the log alone."""
+"""An agent's latest threads, from the log alone."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
 
 import msgspec
 
-from threadline.core.thread import Address
+from threadline.core.recording import Recording
+from threadline.errors import ErasedError
 from threadline.store import Store
+from threadline.store.log import decode_commit
 from threadline.store.reading import scan
 from threadline.store.subjects import address_of, journal_of
 
 WINDOW = 4096
 """The log cannot be read backwards, so it is read forwards in stretches of this many sequences, from the last."""
 
+MAX_KEPT_BYTES = 8192
+"""A thread with a larger commit is read on its own, so that a stretch stays small."""
+
+Stretch = dict[str, list[bytes | None]]
+"""Each thread's commits, the most recently active thread first. None stands for one that was not kept."""
+
 
 class _Owned(msgspec.Struct):
     agent: str | None = None
 
 
-async def recent_threads(store: Store, tenant: str, agent: str, limit: int) -> list[Address]:
-    """Those that the agent owns, the most recently active first."""
-    bus, stream, pattern = store.bus, store.subjects.LOG, store.subjects.of_tenant("log", tenant)
-    last, found = await bus.last(stream, pattern), dict[str, None]()
-    end, decoder = last.sequence if last else 0, msgspec.json.Decoder(_Owned)
-    while end > 0 and len(found) < limit:
-        start, subjects = max(end - WINDOW, 0), list[str]()
-        async for stored in scan(bus, stream, pattern, start, end):
+_owners = msgspec.json.Decoder(_Owned)
+
+
+async def recent_recordings(store: Store, tenant: str, agent: str, limit: int) -> AsyncGenerator[Recording]:
+    """The most recently active threads that the agent owns, roughly newest first.
+
+    Most lie within two stretches. Reading each on its own would take longer than replaying it.
+    """
+    seen, carried = set[str](), Stretch()
+    async with aclosing(_stretches(store, tenant, agent)) as stretches:
+        async for stretch in stretches:
+            for subject, later in carried.items():
+                if recording := await _completed(store, subject, stretch.get(subject, []) + later):
+                    yield recording
+            unseen = [subject for subject in stretch if subject not in seen]
+            carried = {subject: stretch[subject] for subject in unseen[: limit - len(seen)]}
+            seen |= carried.keys()
+            if not carried and len(seen) == limit:
+                return
+
+
+async def _stretches(store: Store, tenant: str, agent: str) -> AsyncGenerator[Stretch]:
+    """The last one is empty. Each is fetched while the one before it is in use."""
+    pattern = store.subjects.of_tenant("log", tenant)
+
+    async def read(end: int) -> Stretch:
+        stretch = Stretch()
+        async for stored in scan(store.bus, store.subjects.LOG, pattern, max(end - WINDOW, 0), end):
             if stored.sequence > end:
                 break
-            if journal_of(stored.subject) is None and decoder.decode(stored.data).agent == agent:
-                subjects.append(stored.subject)
-        found |= dict.fromkeys(reversed(subjects))
-        end = start
-    return [address_of(subject) for subject in list(found)[:limit]]
+            if journal_of(stored.subject) is not None:
+                continue
+            is_wanted = _owners.decode(stored.data).agent == agent
+            if is_wanted or stored.subject in stretch:  # A tombstone names no agent.
+                stretch[stored.subject] = commits = stretch.pop(stored.subject, [])
+                commits.append(stored.data if is_wanted and len(stored.data) <= MAX_KEPT_BYTES else None)
+        return dict(reversed(stretch.items()))
+
+    last = await store.bus.last(store.subjects.LOG, pattern)
+    end = last.sequence if last else 0
+    reading = asyncio.create_task(read(end))
+    try:
+        while end > 0:
+            stretch, end = await reading, end - WINDOW
+            reading = asyncio.create_task(read(end))
+            yield stretch
+        yield {}
+    finally:
+        reading.cancel()
+
+
+async def _completed(store: Store, subject: str, kept: list[bytes | None]) -> Recording | None:
+    """None if it has been erased."""
+    address, commits = address_of(subject), [decode_commit(each) for each in kept if each is not None]
+    if None not in kept and commits[-1].number == len(commits) and not any(each.blob for each in commits):
+        await asyncio.sleep(0)  # The next stretch gets its turn.
+        return Recording(address, commits)
+    with suppress(ErasedError):
+        return await store.log.recording(address)
+    return None

@@ -1,26 +1,27 @@
 """Where the records to replay come from: a file, a thread, or an agent's latest threads."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from threadline.archive import read_recordings
 from threadline.client import Client
 from threadline.core.recording import Recording
 from threadline.core.thread import Address
-from threadline.errors import NotFoundError
-from threadline.store.recent import recent_threads
+from threadline.errors import ErasedError, NotFoundError
+from threadline.store.recent import recent_recordings
 from threadline_agent.runtime_agents import as_agent
 from threadline_agent.team import AnyAgent
 
-Tree = Callable[[], AsyncIterator[Recording]]
-"""Reads a thread, and then those below it."""
+Tree = AsyncIterator[Recording]
+"""A thread, and then those below it."""
 
 
 @dataclass(frozen=True)
 class Records:
-    trees: list[tuple[str, Tree]]
+    trees: AsyncIterator[tuple[str, Tree]]
+    most: int
     runtime_agents: Mapping[str, AnyAgent] = field(default_factory=dict)
 
 
@@ -39,7 +40,7 @@ def of_file(path: Path) -> Records:
         for address, each in recordings.items()
     }
 
-    async def tree(root: Address) -> AsyncIterator[Recording]:
+    async def tree(root: Address) -> Tree:
         unread, seen = [root], set[Address]()
         while unread:
             if (address := unread.pop()) not in seen:
@@ -50,20 +51,40 @@ def of_file(path: Path) -> Records:
     children = {child for each in below.values() for child in each}
     if not (roots := [address for address, each in recordings.items() if each.agent and address not in children]):
         raise NotFoundError(f"{path} holds no thread to replay.")
-    return Records([(root.thread, partial(tree, root)) for root in roots])
+
+    async def trees() -> AsyncIterator[tuple[str, Tree]]:
+        for root in roots:
+            yield root.thread, tree(root)
+
+    return Records(trees(), len(roots))
 
 
 async def of_thread(client: Client, thread: str) -> Records:
-    return await _of_log(client, [(await client.recording(thread)).address])
+    async def trees() -> AsyncIterator[tuple[str, Tree]]:
+        yield thread, _below(client, await client.recording(thread))
+
+    return Records(trees(), 1, await _runtime_agents(client))
 
 
 async def of_agent(client: Client, agent: str, last: int) -> Records:
-    if not (addresses := await recent_threads(client.store, client.tenant, agent, last)):
-        raise NotFoundError(f"The agent {agent!r} has no thread to replay.")
-    return await _of_log(client, addresses)
+    async def trees() -> AsyncIterator[tuple[str, Tree]]:
+        recording = None
+        async for recording in recent_recordings(client.store, client.tenant, agent, last):
+            yield recording.address.thread, _below(client, recording)
+        if recording is None:
+            raise NotFoundError(f"The agent {agent!r} has no thread to replay.")
+
+    return Records(trees(), last, await _runtime_agents(client))
 
 
-async def _of_log(client: Client, addresses: list[Address]) -> Records:
+async def _below(client: Client, root: Recording) -> Tree:
+    yield root
+    for child in root.children:
+        with suppress(ErasedError):
+            async for recording in client.store.log.tree(Address(client.tenant, child)):
+                yield recording
+
+
+async def _runtime_agents(client: Client) -> dict[str, AnyAgent]:
     made = await client.store.runtime_agents.entries(client.tenant)
-    trees: list[tuple[str, Tree]] = [(each.thread, partial(client.store.log.tree, each)) for each in addresses]
-    return Records(trees, {name: as_agent(each.defined) for name, each in made.items()})
+    return {name: as_agent(each.defined) for name, each in made.items()}

@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator
 from dataclasses import asdict
 from itertools import zip_longest
 from typing import TypeVar
@@ -26,14 +26,16 @@ PROGRESS_SECONDS_IN_A_LOG = 5
 _STYLES = {"-": "red", "+": "green", "?": "yellow", "@": "dim", " ": "dim"}
 
 
-def counted(items: Sequence[T]) -> Iterator[T]:
+async def counted(items: AsyncIterator[T], most: int) -> AsyncIterator[T]:
     """Shows progress with no thread of its own, which would write over a debugger's prompt."""
     shown, pause = time.monotonic(), PROGRESS_SECONDS if err.is_terminal else PROGRESS_SECONDS_IN_A_LOG
-    for done, item in enumerate(items, 1):
+    done = 0
+    async for item in items:
         yield item
-        if time.monotonic() - shown > pause and done < len(items):
+        done += 1
+        if time.monotonic() - shown > pause and done < most:
             shown, end = time.monotonic(), "\r" if err.is_terminal else "\n"
-            print(f"{done:,} of {len(items):,}", end=end, file=err.file, flush=True)
+            print(f"{done:,} of {most:,}", end=end, file=err.file, flush=True)
 
 
 def _many(count: int, noun: str) -> str:
@@ -50,8 +52,7 @@ def _show(difference: Difference) -> None:
 class VerdictReport:
     """Keeps one example of each kind of difference."""
 
-    def __init__(self, trees: int, as_json: bool) -> None:
-        self._is_summary = trees > 1
+    def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._total = Verdict()
         self._trees = 0
@@ -87,7 +88,7 @@ class VerdictReport:
         if not differing:
             extent = f"{_many(total.steps, 'step')} in {_many(total.threads, 'thread')}"
             out.print(f"Today's code does the same as the record: {extent}.", style="green")
-        elif not self._is_summary:
+        elif self._trees == 1:
             _show(next(iter(self._examples.values()))[0])
         else:
             for headline, count in self._counts.most_common(MAX_GROUPS):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from threadline.config import load_config
-from threadline.errors import ErasedError, SetupError
+from threadline.errors import SetupError
 from threadline.logs import configure_logging
 from threadline.project import load_project
 from threadline_agent.replay import Stage, Verdict
@@ -57,19 +57,16 @@ async def run_replay(wishes: Wishes) -> bool:
 
         model = await exits.enter_async_context(local_model(project.config))
         report = ComparisonReport(wishes.as_json)
-        for thread, tree in counted(found.trees):
-            report.add(thread, await LiveReplay(stage, [each async for each in tree()], model, wishes.model).play())
+        async for thread, tree in counted(found.trees, found.most):
+            report.add(thread, await LiveReplay(stage, [each async for each in tree], model, wishes.model).play())
         return report.close()
 
 
 async def _against_the_record(stage: Stage, found: records.Records, as_json: bool) -> bool:
-    report = VerdictReport(len(found.trees), as_json)
-    for thread, tree in counted(found.trees):
+    report = VerdictReport(as_json)
+    async for thread, tree in counted(found.trees, found.most):
         verdict = Verdict()
-        try:
-            async for recording in tree():
-                await verdict.take(stage, recording)
-        except ErasedError:  # Since it was listed.
-            continue
+        async for recording in tree:
+            await verdict.take(stage, recording)
         report.add(thread, verdict)
     return report.close()

@@ -45,7 +45,7 @@ class Account:
 
     def close(self, run: RunState) -> None:
         self.status = run.state if run.has_ended else "unfinished"
-        self.output, self.usage = run.error.message if run.error else run.output, run.usage
+        self.output = run.error.message if run.error else run.output
 
 
 @dataclass
@@ -98,7 +98,9 @@ class LiveReplay:
             if recorded.state == "cancelled" and recorded.usage == NO_USAGE:
                 continue
             comparisons.append(
-                each := Comparison(queued.run, queued.input, Account(self._calls(self._root, queued.run)))
+                each := Comparison(
+                    queued.run, queued.input, Account(self._calls(self._root, queued.run), usage=recorded.usage)
+                )
             )
             each.recorded.close(recorded)
             draft.add(queued)
@@ -166,6 +168,8 @@ class LiveReplay:
                 outcome = outcome or draft.script.rulings.get((run.id, step.id)) or steps.Ruling()
             case _ if isinstance(effect, _MODEL_CALLS):
                 outcome = await self._model(self._redirected(make_call(draft.thread, agent, step)))
+                if isinstance(outcome, steps.ModelReply):
+                    account.usage += outcome.usage
             case _:
                 assert effect is not None
                 outcome = self._answers.take(effect)
