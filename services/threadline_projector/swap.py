@@ -134,7 +134,8 @@ class Swap:
         """Those that users have added. A projection's are in its SQL."""
         await self._look()
         if not self._whole:
-            for table, name, is_unique, rest in await rows_of(self._connection, _ADDED_INDEXES, self._names()):
+            names = self._names() | {"old": self._replaced}
+            for table, name, is_unique, rest in await rows_of(self._connection, _ADDED_INDEXES, names):
                 create = "create unique index {} on {}" if is_unique else "create index {} on {}"
                 start = sql.SQL(create).format(sql.Identifier(name), sql.Identifier(self._staging, table))
                 await self._connection.execute(start.as_bytes(self._connection) + rest.encode())
@@ -169,7 +170,7 @@ class Swap:
         await self.copy_indexes()
         live, staging, aside = map(sql.Identifier, (self._live, self._staging, f"{self._staging} old"))
         views = await self._column(_DEFINE_VIEWS, views=self._views_on_old)
-        replaced = [oid for name, oid in self._old.items() if name in self._new]
+        replaced = self._replaced
         rights = await self._column(_RIGHTS, old=replaced)
         if self._whole:
             await self._say("alter schema {} rename to {}; alter schema {} rename to {}", live, aside, staging, live)
@@ -216,6 +217,7 @@ class Swap:
             self._old = {name: oid for name, oid in held.items() if name in self._new or name in vectors}
             self._new_views = [oid for _, oid, is_view in staged if is_view]
             self._kept_views = [held[name] for name, _, is_view in staged if is_view and name in held]
+        self._replaced = [oid for name, oid in self._old.items() if name in self._new]
         self._views_on_old = await self._column(_VIEWS_ON)
 
     def _names(self) -> dict[str, Any]:

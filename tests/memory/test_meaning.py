@@ -16,6 +16,7 @@ from threadline.embeddings import Embed
 from threadline_memory import operations
 from threadline_memory.embedders import embedder_for
 from threadline_memory.words import searchable, text_of
+from threadline_projector.rebuild import rebuild
 
 KEY = "sk-a-secret-of-some-length"
 TOPICS = (("dog", "puppy"), ("tea", "drink"), ("car", "vehicle"))
@@ -169,3 +170,24 @@ async def test_without_pgvector_words_are_searched_and_the_answer_says_so(bare, 
 )
 async def test_a_model_that_cannot_embed_is_explained(store, provider, model, words):
     assert words in (await store.bus.request(store.subjects.embedding_calls, encode(Embed(model, ["a"])), 30)).decode()
+
+
+@pytest.mark.parametrize("memory", [False, True])
+async def test_a_rebuild_keeps_the_vectors_unless_asked_and_mends_a_scope_that_lost_rows(
+    services, add, provider, memory
+):
+    await add("generic.small")
+    ann, bob = services.client.memory(user="ann"), services.client.memory(user="bob")
+    await ann.remember("pet", "A puppy.")
+    await bob.remember("ride", "A vehicle.")
+    assert (await found_whole(ann, "dog"), await found_whole(bob, "car")) == (["pet"], ["ride"])
+    services.tables.rows("delete from memories where key = 'ride'")
+    provider.requests.clear()
+
+    await rebuild(services.store, services.url, memory=memory)
+
+    await services.tables.become("select key from memories order by 1", ["pet", "ride"])
+    await ann.remember("cup", "Green tea.")
+    assert [await found_whole(ann, text) for text in ("dog", "drink")] == [["pet"], ["cup"]]
+    assert await found_whole(bob, "car") == ["ride"]
+    assert ("puppy" in str(provider.requests)) == memory
