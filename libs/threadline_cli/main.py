@@ -17,7 +17,7 @@ from threadline_cli.commands.check import check
 from threadline_cli.commands.checkpoints import checkpoints
 from threadline_cli.commands.dev import dev
 from threadline_cli.commands.erase import erase
-from threadline_cli.commands.events import events
+from threadline_cli.commands.events import Paced, events
 from threadline_cli.commands.fork import fork
 from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
@@ -29,6 +29,7 @@ from threadline_cli.commands.replay import replay
 from threadline_cli.commands.run import run
 from threadline_cli.commands.schedules import schedules
 from threadline_cli.commands.serve import serve
+from threadline_cli.commands.show import show
 from threadline_cli.commands.signal import signal
 from threadline_cli.commands.status import status
 from threadline_cli.commands.topics import topics
@@ -72,6 +73,7 @@ for command in (
     run,
     chat,
     events,
+    show,
     replay,
     fork,
     waiting,
@@ -89,7 +91,7 @@ for command in (
     status,
     serve,
 ):
-    app.command()(command)
+    app.command(cls=Paced if command is events else None)(command)
 app.add_typer(agents, name="agents")
 app.add_typer(topics, name="topics")
 app.add_typer(schedules, name="schedules")

@@ -106,6 +106,9 @@ class Subjects:
     def feed(self, address: Address, kind: Literal["commit", "delta", "outcome", "*"] = "commit") -> str:
         return f"{self._of('feed', address)}.{kind}"
 
+    def tenant_feed(self, tenant: str) -> str:
+        return f"{self.namespace}.feed.{token(tenant)}.*.commit"
+
     def deltas(self, address: Address) -> str:
         return self.feed(address, "delta")
 

@@ -1,6 +1,6 @@
 """A thread's events, each as one line for a person."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from rich.text import Text
@@ -9,6 +9,7 @@ from threadline.core import events as ev
 from threadline.core import steps
 from threadline.core.messages import Usage
 from threadline.core.values import Failure, as_text
+from threadline.logs import escape
 from threadline_cli.terminal.output import as_json, one_line, out
 
 MAX_SUMMARY_CHARACTERS = 200
@@ -26,20 +27,58 @@ _STYLES: dict[type[ev.Event], str] = {
 }
 
 
-def print_row(entry: ev.Entry) -> None:
+class Timeline:
+    """A terminal gets a heading where the day or the thread changes. In a pipe, each line stands by itself."""
+
+    def __init__(self) -> None:
+        self._heading: tuple[date, tuple[str, str] | None] = date.today(), None
+
+    def print(self, entry: ev.Entry, took: float | None, source: tuple[str, str] | None) -> None:
+        """`source` is a thread and its agent."""
+        if not out.is_terminal:
+            print_row(entry, took, f"{escape(source[0]):<30}  {escape(source[1]):<12}  " if source else "")
+            return
+        day = date.fromtimestamp(entry.at)
+        if day != self._heading[0]:
+            out.print(f"{day:%A %Y-%m-%d}", style="bold")
+        if source is not None and source != self._heading[1]:
+            out.print(
+                Text.assemble((escape(source[1]), "bold blue"), (f"  {escape(source[0])}", "dim")), soft_wrap=True
+            )
+        self._heading = day, source
+        print_row(entry, took)
+
+
+def print_row(entry: ev.Entry, took: float | None = None, prefix: str = "") -> None:
     event = entry.event
     # A question about a step, such as 1.1/approval, is shown under that step's number.
     step = event.step.partition("/")[0] if isinstance(event, ev.StepEvent) else ""
+    clock = datetime.fromtimestamp(entry.at).time().isoformat("milliseconds")
     row = Text.assemble(
-        (f"{entry.id:>3}  {datetime.fromtimestamp(entry.at):%H:%M:%S}  ", "dim"),
+        (f"{prefix}{entry.id:>3}  {clock}  ", "dim"),
         (f"{ev.type_of(event):<14}  ", _STYLES.get(type(event), "cyan")),
-        (f"{one_line(step, 40):<4} ", "dim"),
+        (f"{one_line(step, 40):<4} {'' if took is None else duration(took):>6}  ", "dim"),
         one_line(summary(event), MAX_SUMMARY_CHARACTERS),
     )
     row.rstrip()
     if out.is_terminal:
         row.truncate(out.width, overflow="ellipsis")
-    out.print(row, soft_wrap=True)
+        out.print(row, soft_wrap=True)
+    else:
+        print(row.plain, flush=True)  # Many times quicker, which a reader of the whole bus needs.
+
+
+def duration(seconds: float) -> str:
+    """In at most six characters, up to 100 days."""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.2f}s" if seconds < 9.995 else f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, days = minutes // 60, minutes // 1440
+    if days:
+        return f"{days}d{hours % 24:02}h"
+    return f"{hours}h{minutes % 60:02}m" if hours else f"{minutes}m{rest:02}s"
 
 
 def call_text(tool: str, arguments: dict[str, Any]) -> str:
@@ -90,7 +129,15 @@ def summary(event: ev.Event) -> str:
         case ev.StepSkipped():
             return f"{event.tool}: {event.error.message}"
         case ev.StepCharged():
-            return f"the child spent {_spent(event.usage)}"
+            return f"the child spent {spent(event.usage)}"
+        case ev.HandedOff():
+            return f"{event.agent} answers from here on"
+        case ev.SignalReceived():
+            return event.name + ("" if event.value is None else f": {as_text(event.value)}")
+        case ev.Forked():
+            return f"from {event.thread} at event {event.event}"
+        case ev.OutboxSent():
+            return f"{event.count} to its parent or children"
         case ev.StepLost():
             return event.reason
         case ev.StepRetried():
@@ -161,7 +208,7 @@ def _decided(step: str, decision: steps.Decision) -> str:
     return f"{decision.by or 'a person'} {did}{why}{'' if value is None else f': {as_text(value)}'}"
 
 
-def _spent(usage: Usage) -> str:
+def spent(usage: Usage) -> str:
     cached = f" of which {usage.cache_read_tokens} cached" if usage.cache_read_tokens else ""
     return f"{usage.input_tokens} tokens in{cached}, {usage.output_tokens} out, {_cost(usage.cost)}"
 
@@ -185,7 +232,7 @@ def _result(result: steps.Result) -> str:
     match result:
         case steps.ModelReply(message=message, usage=usage):
             said = f"wants {', '.join(call.name for call in message.calls)}" if message.calls else "answered"
-            return f"{message.model or 'the model'} {said} ({_spent(usage)})"
+            return f"{message.model or 'the model'} {said} ({spent(usage)})"
         case steps.Ruling():
             return _ruled(result)
         case steps.ToolOutput() | steps.Question():

@@ -1,0 +1,1 @@
+"""What `events` and `show` read, which of it they print, and when."""

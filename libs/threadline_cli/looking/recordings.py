@@ -1,0 +1,45 @@
+"""The recordings that THREAD_OR_FILE names."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from threadline.archive import read_recordings
+from threadline.client import Client
+from threadline.core.recording import Recording
+from threadline.core.thread import Address
+from threadline.core.values import check_name
+from threadline.errors import NotFoundError, SetupError
+
+
+def file_named(source: str, thread: str | None) -> Path | None:
+    """None if `source` is a thread's name."""
+    with suppress(OSError):  # A thread's name may be too long for a file's.
+        if source.endswith(".jsonl") or Path(source).is_file():
+            return Path(source)
+    if thread is not None:
+        raise SetupError(f"--thread chooses a thread in a file, and there is no file {source!r}.")
+    return None
+
+
+def from_file(path: Path, thread: str | None, *, tree: bool) -> list[Recording]:
+    """The named thread, or else the file's first. With `tree`, then those below it, depth first."""
+    every = {recording.address: recording for recording in read_recordings(path)}
+    if (root := next((each for each in every if thread in (None, each.thread)), None)) is None:
+        raise NotFoundError(f"{path} holds no thread{'' if thread is None else f' {thread!r}'}.")
+    return list(_below(root, every)) if tree else [every[root]]
+
+
+async def from_log(client: Client, thread: str, *, tree: bool) -> list[Recording]:
+    check_name("thread id", thread)
+    if tree and (found := [each async for each in client.store.log.tree(Address(client.tenant, thread))]):
+        return found
+    return [await client.recording(thread)]
+
+
+def _below(root: Address, left: dict[Address, Recording]) -> Iterator[Recording]:
+    addresses = [root]
+    while addresses:
+        if recording := left.pop(addresses.pop(), None):
+            addresses += [Address(root.tenant, child) for child in reversed(recording.children)]
+            yield recording
