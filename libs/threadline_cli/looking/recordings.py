@@ -1,7 +1,6 @@
 """The recordings that THREAD_OR_FILE names."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from threadline.archive import read_recordings
@@ -12,11 +11,17 @@ from threadline.core.values import check_name
 from threadline.errors import NotFoundError, SetupError
 
 
+def is_file(source: str) -> bool:
+    try:
+        return source.endswith(".jsonl") or Path(source).is_file()
+    except OSError:  # A thread's name may be too long for a file's.
+        return False
+
+
 def file_named(source: str, thread: str | None) -> Path | None:
     """None if `source` is a thread's name."""
-    with suppress(OSError):  # A thread's name may be too long for a file's.
-        if source.endswith(".jsonl") or Path(source).is_file():
-            return Path(source)
+    if is_file(source):
+        return Path(source)
     if thread is not None:
         raise SetupError(f"--thread chooses a thread in a file, and there is no file {source!r}.")
     return None

@@ -25,13 +25,6 @@ class Records:
     runtime_agents: Mapping[str, AnyAgent] = field(default_factory=dict)
 
 
-def is_file(source: str) -> bool:
-    try:
-        return source.endswith(".jsonl") or Path(source).is_file()
-    except OSError:  # A thread's name may be too long for a file's.
-        return False
-
-
 def of_file(path: Path) -> Records:
     """Each thread that is no other's child begins a tree."""
     recordings = {each.address: each for each in read_recordings(path)}

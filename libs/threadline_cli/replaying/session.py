@@ -12,6 +12,7 @@ from threadline.logs import configure_logging
 from threadline.project import load_project
 from threadline_agent.replay import Stage, Verdict
 from threadline_cli.connection import connection
+from threadline_cli.looking.recordings import is_file
 from threadline_cli.replaying import records
 from threadline_cli.replaying.reports import ComparisonReport, VerdictReport, counted
 from threadline_cli.stack.environment import read_environment
@@ -34,7 +35,7 @@ async def run_replay(wishes: Wishes) -> bool:
     async with AsyncExitStack() as exits:
         folder = load_config(wishes.directory).folder
         os.environ.update(read_environment(folder, {}))
-        if wishes.source is not None and records.is_file(wishes.source):
+        if wishes.source is not None and is_file(wishes.source):
             found = records.of_file(Path(wishes.source))
         else:
             client = await exits.enter_async_context(connection(folder))
