@@ -1,6 +1,5 @@
 """`threadline replay`: today's code against a record."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -41,6 +40,8 @@ def replay(
 
     Exits 0 if it does the same, and 1 with the first difference if not. It runs in this process, so breakpoint() works.
     """
+    import asyncio
+
     from threadline_cli.replaying.session import Wishes, run_replay
 
     if (source is None) == (agent is None):
