@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 from threadline.errors import SetupError, ThreadlineError, UnavailableError
 from threadline_cli.commands.agents import agents
 from threadline_cli.commands.answer import answer
+from threadline_cli.commands.archives import export, import_, restore
 from threadline_cli.commands.cancel import cancel
 from threadline_cli.commands.chat import chat
 from threadline_cli.commands.check import check
@@ -85,6 +86,9 @@ for command in (
     erase,
     rebuild,
     verify,
+    export,
+    import_,
+    restore,
     graph,
     tools,
     models,
@@ -92,6 +96,7 @@ for command in (
     serve,
 ):
     app.command(cls=Paced if command is events else None)(command)
+    app.command(command.__name__.rstrip("_"))(command)
 app.add_typer(agents, name="agents")
 app.add_typer(topics, name="topics")
 app.add_typer(schedules, name="schedules")

@@ -38,7 +38,7 @@ def _running(thread: Thread) -> dict[Attempt, Step]:
 
 
 def _movable(thread: Thread) -> dict[Attempt, Step]:
-    if thread.current is None or thread.current.is_parked or thread.current.asking("code_changed"):
+    if (run := thread.current) is None or run.is_parked or run.asking("code_changed") or run.dormancy:
         return {}
     return {attempt: step for attempt, step in _running(thread).items() if step.due is None}
 

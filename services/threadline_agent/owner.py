@@ -7,9 +7,9 @@ from functools import partial
 from threadline.bus import Delivery
 from threadline.bus.base import MAX_MESSAGE_BYTES
 from threadline.core import admission, children, recovery
-from threadline.core.commands import Alarm, Fork, Report, Returned
+from threadline.core.commands import Alarm, Fork, Report, Returned, Wake
 from threadline.core.draft import Draft
-from threadline.core.events import OutboxSent, RunCancelled, RunCompleted, RunFailed, StepStarted
+from threadline.core.events import IMPORTING, OutboxSent, RunCancelled, RunCompleted, RunFailed, StepStarted
 from threadline.core.loop.definition import Definition
 from threadline.core.loop.queueing import advance
 from threadline.core.ownership import MAX_CLAIMS, Verdict, judge
@@ -24,7 +24,7 @@ from threadline.store.inbox import Pending
 from threadline.store.log import Head
 from threadline.store.snapshots import SNAPSHOT_EVERY, freeze
 from threadline.tasks import Tasks, persist
-from threadline_agent import forks, post
+from threadline_agent import forks, post, waking
 from threadline_agent.dispatch import Dispatch
 from threadline_agent.strays import Strays
 
@@ -137,7 +137,12 @@ class Owner:
             commit = head.commit if head else None
             lease = commit.lease if commit else None
             verdict = judge(commit, self._agent.name, self._message, lease_is_gone=lease is not None and lease == gone)
-            if verdict is not Verdict.DEFER or lease is None or await self._store.inbox.holds(lease):
+            if (
+                verdict is not Verdict.DEFER
+                or lease is None
+                or lease == IMPORTING
+                or await self._store.inbox.holds(lease)
+            ):
                 return verdict, head
             gone = lease  # Most likely it was released just now, so look again.
 
@@ -202,6 +207,9 @@ class Owner:
                 draft.hooks = self._agent.speaker(fold.thread).hooks
             else:
                 admission.admit(draft, pending.sequence, pending.command)
+        if commands:
+            by_parent = any(isinstance(pending.command, Wake) for pending in commands)
+            await waking.catch_up(self._store, draft, by_parent=by_parent)
         draft.heard = len(draft.events)
         if claims <= MAX_CLAIMS:
             advance(draft, self._agent, only=suspect)

@@ -78,7 +78,7 @@ class Scopes:
         if head.sequence < place.sequence or head.events < place.events:
             raise DamagedError(
                 f"Postgres has more of this {scope.kind}'s memory than the log has, so the log was lost or replaced. "
-                "Bring the old log back, or rename the Postgres schema to start afresh."
+                "Bring the old log back with `threadline restore`, or rename the Postgres schema to start afresh."
             )
         for _ in range(MAX_RACES):
             if place.sequence >= head.sequence:

@@ -3,15 +3,13 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from msgspec import structs
-
 from threadline.bus import Stored
 from threadline.core.thread import Address
 from threadline.core.tombstones import is_tombstone
 from threadline.errors import DamagedError, NewerFormatError
 from threadline.postgres import without_nul
 from threadline.store import Store
-from threadline.store.log import decode_commit, decode_events
+from threadline.store.log import decode_commit, with_events
 from threadline.store.subjects import address_of, journal_of
 from threadline_projector.database import Problem
 from threadline_projector.rows import Logged
@@ -72,7 +70,7 @@ async def _open(store: Store, messages: list[Stored]) -> list[Item]:
             if commit.blob is not None:
                 code = "damaged_blob"
                 content = await store.blobs.get(address, commit.blob)
-                commit = structs.replace(commit, events=decode_events(content))
+                commit = with_events(commit, content)
         except (DamagedError, NewerFormatError) as error:
             code = "newer_format" if isinstance(error, NewerFormatError) else code
             batch.append(Item(stored, None, _problem(stored, code, str(error))))

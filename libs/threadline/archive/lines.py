@@ -7,13 +7,13 @@ checksum of itself, so that damage is traced to its line. A line without one is 
 import zlib
 
 import msgspec
-from msgspec import Raw, structs
+from msgspec import Raw
 
 from threadline.core.events import Commit
 from threadline.core.thread import Address
 from threadline.core.values import Record, encode
 from threadline.errors import DamagedError
-from threadline.store.log import decode_commit, decode_events
+from threadline.store.log import decode_commit, with_events
 from threadline.store.subjects import DEFAULT_NAMESPACE, JournalName, Subjects
 
 VERSION = 1
@@ -43,9 +43,7 @@ class OfThread(Checked, frozen=True, tag="thread"):
     def commit(self) -> Commit:
         """With its events. Raises `ErasedError` for a tombstone."""
         commit = decode_commit(bytes(self.message))
-        if commit.blob is None:
-            return commit
-        return structs.replace(commit, events=decode_events(bytes(self.blob)))
+        return commit if commit.blob is None else with_events(commit, bytes(self.blob))
 
 
 class OfJournal(Checked, frozen=True, tag="journal"):

@@ -1,25 +1,24 @@
 """Reading an archive, one thread or journal at a time. Whatever is wrong with it is an error that names the line."""
 
 import codecs
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import IO, Any
 
 import msgspec
 
 from threadline.archive import lines
+from threadline.archive.files import Location, opened
 from threadline.archive.lines import Content, End, Header, OfJournal, OfThread, Unreadable
 from threadline.core.events import Commit
 from threadline.core.recording import Recording
 from threadline.core.thread import Address, Thread
 from threadline.core.tombstones import tombstone_in
 from threadline.core.values import check_name, digest
-from threadline.errors import DamagedError, InvalidError, NewerFormatError, SetupError
+from threadline.errors import DamagedError, InvalidError, NewerFormatError
 from threadline.store.subjects import JournalName
 
 Numbered = tuple[int, Content]
@@ -54,7 +53,7 @@ class UnreadablePart:
 Part = ThreadPart | JournalPart | UnreadablePart
 
 
-def read_recordings(path: str | os.PathLike[str]) -> list[Recording]:
+def read_recordings(path: Location) -> list[Recording]:
     """The threads in an archive, in its order: the exported thread comes first. It needs no server."""
     with opened(path) as file:
         return [
@@ -62,13 +61,6 @@ def read_recordings(path: str | os.PathLike[str]) -> list[Recording]:
             for part in parts(file, str(path))
             if isinstance(part, ThreadPart) and part.commits
         ]
-
-
-def opened(path: str | os.PathLike[str]) -> IO[bytes]:
-    try:
-        return Path(path).open("rb")
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def parts(file: IO[bytes], name: str) -> Iterator[Part]:

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, Unpack
 
+from threadline.client.archives import Archiving
 from threadline.client.batches import DEFAULT_CONCURRENCY, Inputs, in_order, with_ids
 from threadline.client.directory import (
     ListedProvider,
@@ -29,7 +30,7 @@ from threadline.errors import InvalidError, NotFoundError
 from threadline.memory.memories import Memories, one_scope
 
 
-class Client(Erasing, Forking, Publishing, Scheduling, Registering):
+class Client(Archiving, Erasing, Forking, Publishing, Scheduling, Registering):
     """A direct call goes through an agent, and reaches only what that agent may use."""
 
     async def batch(

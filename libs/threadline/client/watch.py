@@ -83,8 +83,9 @@ class Watch:
             self.agent = self.fold.agent
             return
         for pending in unapplied:
-            if isinstance(pending.command, Start) and admission.run_id(pending.command, pending.sequence) == run_id:
-                self.agent, self._start = pending.agent, pending.command
+            start = pending.command
+            if isinstance(start, Start) and admission.run_id(start, pending.sequence, self.fold.thread) == run_id:
+                self.agent, self._start = pending.agent, start
                 return
         raise NotFoundError(f"The thread {self.address.thread!r} has no run {run_id!r}.")
 

@@ -16,6 +16,7 @@ Data flows one way. Read the files in this order:
     recovery          what follows a lost step
     ownership         which worker may write
     forking, deeds    how a fork begins, from a `recording`, and what keeps it from acting twice
+    adoption          what holds a thread that came from another log; `formats` upgrades an old commit
     runs, window      a run as its caller sees it, and a conversation as its model does
 
 `loop` stands on these, and goes from a thread's state to its next events.

@@ -1,5 +1,7 @@
 """What each command does to a thread. Every one may arrive twice, and the second time changes nothing."""
 
+from itertools import chain, count
+
 from msgspec import structs
 
 from threadline.core import asking, children, endings, state
@@ -20,6 +22,7 @@ from threadline.core.commands import (
     Signal,
     Spawn,
     Start,
+    Wake,
 )
 from threadline.core.draft import Draft
 from threadline.core.run_state import STOP_ALARM, RunState, Step
@@ -53,7 +56,7 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
     if isinstance(command, Spawn):
         parent, command = command.parent, command.start
     if isinstance(command, Start) and command.id is None:
-        command = structs.replace(command, id=run_id(command, sequence))
+        command = structs.replace(command, id=run_id(command, sequence, thread))
     if error := (command if isinstance(command, Failure) else objection(thread, command)):
         draft.add(ev.CommandRejected(sequence, error))
         return
@@ -83,8 +86,11 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
                 f"Paused{f' by {command.by}' if command.by else ''}{f': {command.reason}' if command.reason else '.'}"
             )
             asking.ask(draft, run, f"paused/{thread.position}", "paused", text)
-        case Resume() if pause := thread.runs[command.run].asking("paused"):
-            draft.add(ev.StepCompleted(command.run, pause.id, Decision(True, by=command.by, reason=command.reason)))
+        case Resume():
+            while pause := thread.runs[command.run].asking("paused"):
+                draft.add(ev.StepCompleted(command.run, pause.id, Decision(True, by=command.by, reason=command.reason)))
+        case Wake() if command.run in thread.runs and (dormancy := thread.runs[command.run].dormancy):
+            draft.add(ev.StepCompleted(command.run, dormancy, Decision(True, reason="Its parent was resumed.")))
         case Report():
             settle(draft, command)
         case Alarm() if command.run in thread.runs:
@@ -112,13 +118,16 @@ def alarms(thread: Thread) -> list[Alarm]:
     return [
         Alarm(run.id, step, due)
         for run in thread.started
+        if run.dormancy is None
         for step, due in (*run.progress.alarms.items(), *((step.id, step.due) for step in run.own_steps))
         if due is not None
     ]
 
 
-def run_id(start: Start, sequence: int) -> str:
-    return start.id or f"inbox-{sequence}"
+def run_id(start: Start, sequence: int, thread: Thread) -> str:
+    """An imported run may have had the same sequence in another inbox."""
+    ids = chain([f"inbox-{sequence}"], (f"inbox-{sequence}-{number}" for number in count(2)))
+    return start.id or next(id for id in ids if id not in thread.runs)
 
 
 def objection(thread: Thread, command: Command | Notice) -> Failure | None:

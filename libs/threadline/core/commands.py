@@ -145,7 +145,13 @@ class Settled(Record, frozen=True, tag="settled"):
     decision: Decision | None = None
 
 
-Notice = Report | Alarm | Spawn | Returned | Asked | Settled
+class Wake(Record, frozen=True, tag="wake"):
+    """The parent of this imported or restored run has been resumed. A pause that a person asked for stays."""
+
+    run: str
+
+
+Notice = Report | Alarm | Spawn | Returned | Asked | Settled | Wake
 
 
 class Letter(Record, frozen=True):
@@ -153,7 +159,7 @@ class Letter(Record, frozen=True):
 
     agent: str
     thread: str
-    content: Spawn | Returned | Asked | Settled | Answer | Cancel
+    content: Spawn | Returned | Asked | Settled | Wake | Answer | Cancel
 
 
 _commands = msgspec.json.Decoder(Command)

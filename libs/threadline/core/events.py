@@ -11,7 +11,10 @@ from threadline.core.steps import Effect, Patch, Question, Result, ToolOutput
 from threadline.core.values import Failure, Record
 
 FORMAT = 1
-"""The newest version of the commit format that this code reads and writes."""
+"""The newest version of the commit format that this code reads and writes. `formats` upgrades older ones."""
+
+IMPORTING = 0
+"""The lease on a thread that is being copied in. No inbox has this sequence, so no worker can take it over."""
 
 
 class RunEvent(Record, frozen=True):
@@ -245,6 +248,12 @@ class Forked(Record, frozen=True, tag="thread.forked"):
     guard: Guard
 
 
+class Adopted(Record, frozen=True, tag="thread.adopted"):
+    """The events before this one were copied from another log, whose inbox and timers did not come with them."""
+
+    cause: Literal["import", "restore"]
+
+
 class OutboxSent(Record, frozen=True, tag="outbox.sent"):
     """The oldest `count` letters that the thread's events called for are in their inboxes."""
 
@@ -290,6 +299,7 @@ Event = (
     | TimerSet
     | TimerFired
     | Forked
+    | Adopted
     | OutboxSent
     | CommandRejected
 )
@@ -318,7 +328,7 @@ class Commit(Record, frozen=True):
     cursor: int
     """The inbox sequence of the last command applied."""
     lease: int | None
-    """The inbox sequence whose holder drives the thread."""
+    """The inbox sequence whose holder drives the thread, or `IMPORTING`."""
     claims: int = 0
     """How many workers in a row have taken the thread over and got nowhere."""
     events: tuple[Event, ...] = ()

@@ -7,10 +7,10 @@ later one. A new owner sends them again, so each may arrive twice. Those to one 
 from msgspec import structs
 
 from threadline.core import events as ev
-from threadline.core.commands import Answer, Asked, Cancel, Letter, Returned, Settled, Spawn, Start
+from threadline.core.commands import Answer, Asked, Cancel, Letter, Returned, Settled, Spawn, Start, Wake
 from threadline.core.deeds import for_a_child
 from threadline.core.options import Guard, Options, Parent
-from threadline.core.run_state import RunState, Step
+from threadline.core.run_state import DORMANT, RunState, Step
 from threadline.core.spending import NO_SHARE
 from threadline.core.steps import Ask, CallAgent, Decision, Ending, Origin
 
@@ -47,6 +47,10 @@ def for_step(run: RunState, step: Step, event: ev.StepEvent, thread: str, guard:
             letters.append(for_child(run, step, thread, guard))
         elif step.id in run.progress.children:
             letters.append(Letter(effect.agent, effect.thread, Cancel(effect.thread)))
+    elif step.id.startswith(DORMANT):
+        for each in run.open_steps if step.state == "completed" else ():
+            if isinstance(call := each.effect, CallAgent) and each.id in run.progress.children:
+                letters += [for_child(run, each, thread, guard), Letter(call.agent, call.thread, Wake(call.thread))]
     elif isinstance(effect, Ask):
         decision = step.result if isinstance(step.result, Decision) else None
         if decision and effect.origin and isinstance(child := run.steps[str(effect.of)].effect, CallAgent):

@@ -12,7 +12,7 @@ a dead worker is noticed. So these must hold:
 
 from enum import Enum, auto
 
-from threadline.core.events import Commit
+from threadline.core.events import IMPORTING, Commit
 
 MAX_CLAIMS = 5
 """After this many takeovers in a row that got nowhere, the run is parked."""
@@ -32,6 +32,8 @@ def judge(head: Commit | None, agent: str, message: int, *, lease_is_gone: bool 
     """What a worker for `agent` does with inbox sequence `message`, given the thread's last commit."""
     if head is None:
         return Verdict.CLAIM
+    if head.lease == IMPORTING:
+        return Verdict.DEFER
     if head.agent not in (None, agent):
         # The cursor counts another agent's inbox, so it says nothing about this message.
         return Verdict.REJECT

@@ -25,6 +25,9 @@ from threadline.core.values import Failure, Record
 RUN_END = "run_end"
 """The step in which hooks see how a run is about to end."""
 
+DORMANT = "dormant/"
+"""Begins the id of the pause that holds a run which was imported or restored."""
+
 STOP_ALARM, TIMEOUT_ALARM = "run/stop", "run/timeout"
 
 
@@ -186,6 +189,11 @@ class RunState(Struct, omit_defaults=True):
             return None
         takers = {step.effect.name: step for step in reversed(self.own_steps) if isinstance(step.effect, AwaitSignal)}
         return next(((takers[name], value) for name, value in self.progress.signals if name in takers), None)
+
+    @property
+    def dormancy(self) -> str | None:
+        """The step that holds it, if it was imported or restored and nobody has resumed it."""
+        return next((id for id in self.own if id.startswith(DORMANT)), None)
 
     @property
     def is_parked(self) -> bool:

@@ -109,6 +109,8 @@ class Thread(Struct, omit_defaults=True):
                 self.runs[event.run].parent = structs.replace(event.parent, guard=None)
         elif isinstance(event, ev.Forked):
             self._fork(event)
+        elif isinstance(event, ev.Adopted):
+            self.rejections, self.outbox = {}, []
         elif isinstance(event, ev.CommandRejected):
             self.rejections[event.sequence] = event.error
             if len(self.rejections) > REMEMBERED_REJECTIONS:

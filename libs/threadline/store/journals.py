@@ -84,7 +84,7 @@ class Journals(Generic[E]):
         if stone := tombstone_in(stored.data):
             erasure = Erasure[E](stone.format, stone.id, stone.at, stone.events + 1, (), tombstone=stone)
             return erasure, Place(stored.sequence, stone.events)
-        commit: JournalCommit[E] = decode_versioned(self._decoder, stored.data, self.format, "journal")
+        commit: JournalCommit[E] = decode_versioned(self._decoder, stored.data, self.format, self.kind)
         return commit, Place(stored.sequence, commit.first + len(commit.events) - 1)
 
 

@@ -11,6 +11,7 @@ from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
 from threadline.core.draft import Draft
 from threadline.core.events import FORMAT, Commit, Event
+from threadline.core.formats import THREAD, upgraded
 from threadline.core.recording import Recording
 from threadline.core.thread import Address, Thread
 from threadline.core.tombstones import tombstone_in
@@ -47,14 +48,17 @@ _events = msgspec.json.Decoder(tuple[Event, ...])
 
 def decode_commit(data: bytes) -> Commit:
     """The commit as it is stored: if it has a `blob`, its events are there."""
-    commit: Commit = decode_versioned(_commits, data, FORMAT, "thread")
+    commit: Commit = decode_versioned(_commits, data, FORMAT, THREAD)
     return commit
 
 
-def decode_versioned(decoder: msgspec.json.Decoder[Any], data: bytes, newest: int, of: str) -> Any:
-    """A commit `of` a thread or a journal. Raises `NewerFormatError`, `DamagedError`, or `ErasedError`."""
+def decode_versioned(decoder: msgspec.json.Decoder[Any], data: bytes, newest: int, kind: str) -> Any:
+    """A commit of a `THREAD` or a kind of journal. Raises `NewerFormatError`, `DamagedError`, or `ErasedError`."""
+    of = THREAD if kind == THREAD else "journal"
     try:
         commit = decoder.decode(data)
+        if (version := commit.format) == newest:
+            return commit
     except _UNREADABLE as error:
         if tombstone_in(data):
             raise ErasedError(f"This {of} was erased, and its id cannot be used again. Use another.") from None
@@ -62,18 +66,24 @@ def decode_versioned(decoder: msgspec.json.Decoder[Any], data: bytes, newest: in
             version = msgspec.json.decode(data, type=_Versioned).format
         except _UNREADABLE:
             raise DamagedError(f"A message in the log is not a commit: {error}.") from None
-        raise _newer(f"format {version}", of) if version > newest else _unreadable(error, of) from None
-    if commit.format > newest:
-        raise _newer(f"format {commit.format}", of)
-    return commit
-
-
-def decode_events(data: bytes) -> tuple[Event, ...]:
-    """The content of a commit's blob."""
+        if version == newest:
+            raise _unreadable(error, of) from None
+    if version > newest:
+        raise _newer(f"format {version}", of)
     try:
-        return _events.decode(data)
+        return decoder.decode(upgraded(data, kind, version, newest))
     except _UNREADABLE as error:
-        raise _unreadable(error, "thread") from None
+        raise DamagedError(f"A commit in the log is malformed for format {version}: {error}.") from None
+
+
+def with_events(commit: Commit, blob: bytes) -> Commit:
+    """The commit together with the content of its blob."""
+    if commit.format < FORMAT:
+        blob = upgraded(blob, THREAD, commit.format, FORMAT)
+    try:
+        return structs.replace(commit, events=_events.decode(blob))
+    except _UNREADABLE as error:
+        raise _unreadable(error, THREAD) from None
 
 
 def _unreadable(error: Exception, of: str) -> DamagedError | NewerFormatError:
@@ -99,7 +109,6 @@ class Log:
         self, fold: Fold, draft: Draft, *, agent: str | None, cursor: int, lease: int | None, claims: int = 0
     ) -> None:
         """Commit a draft of `fold`'s thread, or raise `FencedError`. It waits out an outage."""
-        address = fold.thread.address
         commit = Commit(
             format=FORMAT,
             id=self._bus.unique(),
@@ -113,6 +122,10 @@ class Log:
             heard=draft.heard,
             events=tuple(draft.events),
         )
+        fold.reach(*await self.write(fold.thread.address, commit, after=fold.sequence))
+
+    async def write(self, address: Address, commit: Commit, *, after: int) -> tuple[Commit, int, int]:
+        """Store a commit behind the sequence `after`. Gives it as it was stored, with its sequence and size."""
         data = encode(commit)
         if len(data) > MAX_MESSAGE_BYTES:
             events = encode(commit.events)
@@ -122,7 +135,7 @@ class Log:
 
         async def attempt() -> int:
             try:
-                return await self._bus.append(subject, data, expect=fold.sequence)
+                return await self._bus.append(subject, data, expect=after)
             except WrongSequenceError:
                 # Losing a race and repeating our own write look the same. The commit's random id tells them apart.
                 last = await self._bus.last(self._subjects.LOG, subject)
@@ -130,7 +143,7 @@ class Log:
                     return last.sequence
                 raise FencedError from None
 
-        fold.reach(commit, await persist(attempt), len(data))
+        return commit, await persist(attempt), len(data)
 
     async def head(self, address: Address) -> Head | None:
         stored = await self._bus.last(self._subjects.LOG, self._subjects.log(address))
@@ -140,7 +153,7 @@ class Log:
         """The commit with its events, wherever they are kept."""
         if commit.blob is None:
             return commit
-        return structs.replace(commit, events=decode_events(await self._blobs.get(address, commit.blob)))
+        return with_events(commit, await self._blobs.get(address, commit.blob))
 
     async def read(
         self, address: Address, after: int = 0, through: int | None = None
