@@ -95,8 +95,7 @@ for command in (
     status,
     serve,
 ):
-    app.command(cls=Paced if command is events else None)(command)
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_"), cls=Paced if command is events else None)(command)
 app.add_typer(agents, name="agents")
 app.add_typer(topics, name="topics")
 app.add_typer(schedules, name="schedules")
