@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import shutil
 import tempfile
@@ -9,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 import msgspec
@@ -17,14 +19,18 @@ import psycopg
 import threadline
 from benchmarks.model import ROOT, Model, running_model
 from benchmarks.task import Task, require
+from threadline.bus.nats import NatsBus
 from threadline.client import Client
 from threadline.core.runs import Run
 from threadline.store import Store
+from threadline_cli.stack import programs
+from threadline_cli.stack.child import Child
 from threadline_cli.stack.environment import SERVICES
 from threadline_cli.stack.supervisor import LocalStack, print_line
 
 POLL_SECONDS = 0.01
 LOG_LINES = 10
+SERVER_SECONDS = 60
 PROGRAM_SETTINGS = ("CACHE_DIR", "NATS_SERVER", "NATS_RELEASES", "POSTGRES_BIN")
 
 
@@ -126,3 +132,20 @@ async def running(without: Collection[str] = ()) -> AsyncIterator[Rig]:
     with scratch_folder() as folder:
         async with running_in(folder, without) as rig:
             yield rig
+
+
+@asynccontextmanager
+async def unsynced(nats_folder: Path, url: str) -> AsyncIterator[Store]:
+    """The stack's NATS with its sync turned off, for filling only. The stack never reads this configuration."""
+    config = json.loads((nats_folder / "nats.conf").read_text())
+    del config["jetstream"]["sync_interval"]
+    (nats_folder / "filling.conf").write_text(json.dumps(config))
+    server = Child([programs.nats_server(), "--config", "filling.conf"], cwd=nats_folder, stderr=DEVNULL)
+    try:
+        bus = await NatsBus.connect(url, patience=SERVER_SECONDS)
+        try:
+            yield Store(bus)
+        finally:
+            await bus.close()
+    finally:
+        server.stop(SERVER_SECONDS)

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -15,11 +16,13 @@ from benchmarks.meters import peak_resident_mb
 from benchmarks.model import ROOT
 from benchmarks.plan import Plan
 from benchmarks.report import Report, Target
-from benchmarks.rig import POLL_SECONDS, Rig, running, scalar
+from benchmarks.rig import POLL_SECONDS, Rig, running_in, scalar, scratch_folder, unsynced
 from benchmarks.task import Task, require
 from threadline.core.events import Commit
 from threadline.core.thread import Address
-from threadline.core.values import encode
+from threadline.core.values import digest, encode
+from threadline.store import Store
+from threadline.store.subjects import DEFAULT_TENANT
 
 WRITERS = 200
 
@@ -32,23 +35,19 @@ class Sample(NamedTuple):
 
 async def measure(plan: Plan, report: Report) -> None:
     peaks, logged = [], 1
-    async with running() as rig, await rig.database() as database:
-        first = Address("default", (await rig.carry_out(Task())).thread)
-        commits = [commit async for commit, _ in rig.store.log.read(first)]
+    with scratch_folder() as folder:
+        async with running_in(folder) as rig:
+            first = Address(DEFAULT_TENANT, (await rig.carry_out(Task())).thread)
+            commits = [commit async for commit, _ in rig.store.log.read(first)]
         for runs in plan.rebuilt_runs:
-            await for_each(range(logged, runs), lambda number: _copy(rig, commits, f"copy-{number}"), WRITERS)
+            async with unsynced(rig.stack.data / "nats", rig.stack.nats_url) as store:
+                await for_each(range(logged, runs), partial(_copy, store, commits), WRITERS)
             logged = runs
-            await rig.projected(database)
-            samples = []
-            for _ in range(plan.repeats):
-                await database.execute("truncate run_records cascade")
-                samples.append(await _rebuild(rig))
-                rebuilt = await scalar(database, "select count(*) from run_records where state = 'completed'")
-                require(rebuilt == runs, f"The log has {runs} runs, and the rebuilt tables have {rebuilt}.")
-            events = await scalar(database, "select sum(last_event)::bigint from threads")
-            require({each.events for each in samples} == {events}, f"A rebuild did not count {events} events.")
+            async with running_in(folder) as rig:
+                samples = await _sample(rig, runs, plan.repeats)
+            rates = [each.events / each.seconds for each in samples]
             target = Target("at least", 10_000) if runs == plan.rebuilt_runs[-1] else None
-            report.add(f"Rebuilding {runs:,} runs: events", "/s", [events / each.seconds for each in samples], target)
+            report.add(f"Rebuilding {runs:,} runs", "events/s", rates, target)
             peaks.append([each.peak_mb for each in samples])
             report.add(f"Rebuilding {runs:,} runs: peak memory", "MB", peaks[-1])
     few, many = plan.rebuilt_runs
@@ -56,11 +55,25 @@ async def measure(plan: Plan, report: Report) -> None:
     report.add(f"Rebuilding: peak memory, {many:,} runs over {few:,}", "x", growth, Target("at most", 1.1))
 
 
-async def _copy(rig: Rig, commits: list[Commit], thread: str) -> None:
+async def _copy(store: Store, commits: list[Commit], number: int) -> None:
     """Much quicker than carrying out the run again."""
-    subject = rig.store.subjects.log(Address("default", thread))
+    subject = store.subjects.log(Address(DEFAULT_TENANT, f"thread-{digest(number)[:20]}"))
     for commit in commits:
-        await rig.store.bus.append(subject, encode(structs.replace(commit, id=rig.store.bus.unique())))
+        await store.bus.append(subject, encode(structs.replace(commit, id=store.bus.unique())))
+
+
+async def _sample(rig: Rig, runs: int, repeats: int) -> list[Sample]:
+    samples = []
+    async with await rig.database() as database:
+        await rig.projected(database)
+        events = await scalar(database, "select sum(last_event)::bigint from threads")
+        for _ in range(repeats):
+            await database.execute("truncate run_records cascade")
+            samples.append(sample := await _rebuild(rig))
+            rebuilt = await scalar(database, "select count(*) from run_records where state = 'completed'")
+            require(rebuilt == runs, f"The log has {runs} runs, and the rebuilt tables have {rebuilt}.")
+            require(sample.events == events, f"The log has {events} events, and the rebuild counted {sample.events}.")
+    return samples
 
 
 async def _rebuild(rig: Rig) -> Sample:

@@ -4,22 +4,17 @@ The commits are those of real runs, copied. Making a million of them by running 
 """
 
 import asyncio
-import json
 import math
 import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
-from subprocess import DEVNULL
 
 from benchmarks.plan import Plan
 from benchmarks.report import Report, Target
-from benchmarks.rig import POLL_SECONDS, Rig, ask_jetstream, running_in, scratch_folder
+from benchmarks.rig import POLL_SECONDS, Rig, ask_jetstream, running_in, scratch_folder, unsynced
 from benchmarks.task import Task, require
 from threadline.bus import Stored
-from threadline.bus.nats import NatsBus
 from threadline.core.commands import Cancel, Start
 from threadline.core.thread import Address, Thread
 from threadline.store import Store
@@ -27,15 +22,11 @@ from threadline.store.folds import Fold
 from threadline.store.log import decode_commit
 from threadline.store.snapshots import SNAPSHOT_EVERY, freeze
 from threadline.store.subjects import DEFAULT_TENANT
-from threadline_cli.stack import programs
-from threadline_cli.stack.child import Child
 
 AGENT = "idempotent"
 RESULT_BYTES = 1000
 NEIGHBOURS = 64
 """How many short runs are under way at any point of the log."""
-
-SERVER_SECONDS = 60
 
 
 async def measure(plan: Plan, report: Report) -> None:
@@ -49,7 +40,7 @@ async def measure(plan: Plan, report: Report) -> None:
             short = await _commits(rig.store, Address(DEFAULT_TENANT, (await rig.carry_out(Task())).thread))
             long = await _record_long_thread(rig, history)
         nats_folder = rig.stack.data / "nats"
-        async with _unsynced(nats_folder, rig.stack.nats_url) as store:
+        async with unsynced(nats_folder, rig.stack.nats_url) as store:
             await _fill(store, plan.log_commits, short, long, threads)
         for address in threads:
             _evict(nats_folder)
@@ -81,23 +72,6 @@ async def _record_long_thread(rig: Rig, history: Task) -> list[Stored]:
             sent = await rig.store.inbox.send(address, AGENT, Cancel("no such run"))  # Commits one rejection.
         else:
             return await _commits(rig.store, address)
-
-
-@asynccontextmanager
-async def _unsynced(nats_folder: Path, url: str) -> AsyncIterator[Store]:
-    """The stack's NATS with its sync turned off, for filling only. The stack never reads this configuration."""
-    config = json.loads((nats_folder / "nats.conf").read_text())
-    del config["jetstream"]["sync_interval"]
-    (nats_folder / "filling.conf").write_text(json.dumps(config))
-    server = Child([programs.nats_server(), "--config", "filling.conf"], cwd=nats_folder, stderr=DEVNULL)
-    try:
-        bus = await NatsBus.connect(url, patience=SERVER_SECONDS)
-        try:
-            yield Store(bus)
-        finally:
-            await bus.close()
-    finally:
-        server.stop(SERVER_SECONDS)
 
 
 async def _fill(store: Store, total: int, short: list[Stored], long: list[Stored], threads: list[Address]) -> None:

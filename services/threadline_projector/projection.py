@@ -49,10 +49,19 @@ class Projection:
         if halted := await self._why_halt(position):
             raise HaltedError(halted)
         position = await self._copy_blobs(position)
-        async for batch in read_through(self._store, position.log, through):
-            await self._write(position.log, batch)
+        batches = read_through(self._store, position.log, through)
+        batch = await anext(batches, None)
+        while batch:
+            writing = asyncio.create_task(self._write(position.log, batch))
+            try:
+                following = await anext(batches, None)  # While Postgres is at work.
+                await writing
+            finally:
+                writing.cancel()
+                await asyncio.gather(writing, return_exceptions=True)
             position = position._replace(log=batch[-1].stored.sequence, last_commit=batch[-1].stored.data)
             reached(position.log, sum(len(item.logged.commit.events) for item in batch if item.logged))
+            batch = following
         return position
 
     async def _follow_from(self, position: Position) -> None:

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import psycopg
 import structlog
 
-from threadline.errors import ThreadlineError
+from threadline.errors import SetupError, ThreadlineError
 from threadline.postgres import connection_string
 from threadline.projections import Projection as Declared
 from threadline.store import Store
@@ -18,7 +19,7 @@ from threadline_projector.custom_tables import ProjectionError
 from threadline_projector.database import Database, UnfitError
 from threadline_projector.projection import HaltedError, Projection
 from threadline_projector.rebuild import sweep_leftovers
-from threadline_projector.retention import Retention
+from threadline_projector.side_loop import in_thread
 
 log = structlog.get_logger()
 
@@ -31,24 +32,48 @@ REMINDER_SECONDS = 60.0
 
 @asynccontextmanager
 async def serve(
-    store: Store, database_url: str, retention_days: float | None = None, projections: Sequence[Declared] = ()
+    store: Store,
+    database_url: str,
+    retention_days: float | None = None,
+    projections: Sequence[Declared] = (),
+    folder: Path | None = None,
 ) -> AsyncIterator[list[str]]:
-    """Starts even if Postgres is down. Raises `SetupError` for a malformed URL or a schema that is too new."""
+    """Starts even if Postgres is down. Raises `SetupError` for a malformed URL or a schema that is too new.
+
+    It keeps `projections`, and those of the app in `folder`.
+    """
     conninfo = connection_string(database_url, "projector")
     with suppress(psycopg.Error):
         await (await Database.open(conninfo, store.subjects.namespace)).close()
     tasks = Tasks()
     tasks.spawn(_keep_going(partial(_project, store, conninfo), _report))
     tasks.spawn(sweep_leftovers(conninfo, store.subjects.namespace))
-    for each in projections:
-        follow = partial(custom.follow, store, conninfo, each)
-        tasks.spawn(_keep_going(follow, partial(_report_custom, each.name), LONGEST_RETRY_SECONDS))
-    if retention_days is not None:
-        tasks.spawn(Retention(store, conninfo, retention_days * 86400).run())
+    tasks.spawn(_start_custom(store, conninfo, tasks, projections, folder))
     try:
         yield []
     finally:
         await tasks.cancel()  # A batch is written whole or not at all, so there is nothing to drain.
+
+
+async def _start_custom(
+    store: Store, conninfo: str, tasks: Tasks, projections: Sequence[Declared], folder: Path | None
+) -> None:
+    if folder is not None:
+        # The built-in tables wait for no app, however slow or broken.
+        projections = [*projections, *await in_thread(partial(_load, folder))]
+    for each in projections:
+        follow = partial(custom.follow, store, conninfo, each)
+        tasks.spawn(_keep_going(follow, partial(_report_custom, each.name), LONGEST_RETRY_SECONDS))
+
+
+def _load(folder: Path) -> list[Declared]:
+    from threadline.config.app_file import AppFile
+
+    try:
+        return list(AppFile(folder).app.projections.values())
+    except SetupError as error:
+        log.warning("cannot load the app, so any projections of its own stand still", reason=str(error))
+        return []
 
 
 async def _keep_going(

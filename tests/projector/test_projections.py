@@ -210,3 +210,12 @@ async def test_somebody_elses_schema_and_bad_sql_are_refused(store, database_url
 def test_a_mistake_in_a_declaration_says_what_to_write(declare, said):
     with pytest.raises(SetupError, match=said):
         declare()
+
+
+async def test_an_app_that_cannot_be_imported_does_not_stop_the_tables(store, database_url, tables, tmp_path):
+    (tmp_path / "app.py").write_text("import no_such_module")
+    await finish_runs(store, "a")
+    with capture_logs() as logs:
+        async with serve(store, database_url, folder=tmp_path):
+            await until(lambda: "no_such_module" in str(logs))
+            await tables.become("select thread from threads", ["a"])
