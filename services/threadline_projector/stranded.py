@@ -10,12 +10,13 @@ from typing import Literal, NamedTuple
 
 from threadline.core import admission
 from threadline.core import events as ev
+from threadline.core.adoption import letters_of
 from threadline.core.commands import Alarm, Letter, Returned, Spawn
-from threadline.core.letters import signed
 from threadline.core.recording import Recording
 from threadline.core.steps import CallAgent
 from threadline.core.thread import Address, Thread
 from threadline.core.values import encode
+from threadline.errors import DamagedError
 from threadline.store import Store
 from threadline.store.log import Head
 
@@ -51,6 +52,8 @@ async def examine(store: Store, address: Address) -> list[Strand]:
     head = await store.log.head(address)
     if head is None or (agent := head.commit.agent) is None:
         return []
+    if head.commit.lease == ev.IMPORTING:
+        raise DamagedError("It is partly imported. Unless that import or restore is under way, run it again.")
     if head.commit.lease is not None:
         detail = "It has work to do, and the inbox has no message for it."
         strands = [Strand("stranded", detail, partial(store.inbox.send, address, agent, _NUDGE))]
@@ -88,7 +91,7 @@ async def _lost_letters(store: Store, thread: Thread, agent: str) -> list[Strand
     """The start of a child that has no commit, and the outcome of one that has ended."""
     strands, parent = [], thread.address
     for run in thread.started:
-        for step in run.open_steps:
+        for step in () if run.dormancy else run.open_steps:  # A dormant run finds its letters when it is resumed.
             if not (isinstance(step.effect, CallAgent) and step.id in run.progress.children):
                 continue
             child = Address(parent.tenant, step.effect.thread)
@@ -100,7 +103,7 @@ async def _lost_letters(store: Store, thread: Thread, agent: str) -> list[Strand
             else:
                 continue
             if letter and await _is_still(store, child, head):
-                to, content = Address(parent.tenant, letter.thread), signed(letter, agent).content
+                to, content = Address(parent.tenant, letter.thread), letter.content
                 detail = f"The run {run.id!r} waits for its child {child.thread!r}, which {what}."
                 strands.append(Strand("lost_letter", detail, partial(store.inbox.send, to, letter.agent, content)))
     return strands
@@ -108,11 +111,5 @@ async def _lost_letters(store: Store, thread: Thread, agent: str) -> list[Strand
 
 async def _letter(store: Store, sender: Address, kind: type[Spawn | Returned], to: str) -> Letter | None:
     """The last such letter that the sender's events called for."""
-    thread, found = Thread(sender), None
-    for entry in (await store.log.recording(sender) or Recording(sender, [])).entries():
-        before = 0 if isinstance(entry.event, ev.Forked) else len(thread.outbox)
-        thread.apply(entry.event, entry.at)
-        for letter in thread.outbox[before:]:
-            if isinstance(letter.content, kind) and letter.thread == to:
-                found = letter
-    return found
+    letters = letters_of(await store.log.recording(sender) or Recording(sender, []), to)
+    return next(reversed([letter for letter in letters if isinstance(letter.content, kind)]), None)

@@ -93,6 +93,7 @@ def test_a_stack_whose_nats_folder_was_deleted_is_restored(tmp_path):
         wait_until(lambda: query(dev, statuses) == expected, PATIENCE)
         assert query(dev, statuses) == expected
         assert query(dev, "select count(*) from commits where position('a marker'::bytea in data) > 0") == [(0,)]
+        command("verify")
         assert json.loads(command("restore", "--json"))["threads"] == 0
         assert "Here already: 1." in command("import", "-", input=(tmp_path / "big.jsonl").read_text())
         assert command("export", "nobody", code=1) == command("export", code=2) == ""

@@ -13,7 +13,9 @@ from threadline.archive.receipts import Paused, PausedSchedule
 from threadline.core import events as ev
 from threadline.core.commands import Cancel, Start
 from threadline.core.thread import Address
+from threadline.errors import DamagedError
 from threadline.store.log import Log
+from threadline_projector.stranded import examine
 
 T = Address("default", "t")
 
@@ -149,6 +151,7 @@ async def test_a_letter_that_was_on_its_way_is_not_lost(system, elsewhere, lost)
         "cancel": of(b"t", after) + of(child.encode(), before),
     }[lost]
     await take(elsewhere, b"\n".join([header, *lines, b'{"type":"end","messages":%d}' % len(lines)]))
+    assert not await examine(elsewhere.store, T), "`verify --wake` must not do what waits for an operator."
     if lost == "cancel":
         assert (await elsewhere.client.resume(child, child, wait=None)).status == "cancelled"
         return
@@ -203,6 +206,8 @@ async def test_an_import_that_is_cut_off_starts_nothing_and_can_be_finished(syst
         await take(elsewhere, data)
     await elsewhere.client.run("boss", "Hello?", thread="t", id="early", wait=0.3)
     assert (await elsewhere.store.log.head(T)).commit.number == 3
+    with pytest.raises(DamagedError, match="partly imported"):
+        await examine(elsewhere.store, T)
 
     await take(elsewhere, data)
     await at_rest(elsewhere)

@@ -89,7 +89,10 @@ def restore(
 
     if (url := locate().database_url) is None:
         raise SetupError("Set THREADLINE_DATABASE_URL to the Postgres that holds the copy.")
-    _report("Restored", with_client(lambda client: restoring.restore(client.store, url, set_aside=set_aside)), as_json)
+    receipt = with_client(lambda client: restoring.restore(client.store, url, set_aside=set_aside))
+    _report("Restored", receipt, as_json)
+    if receipt.threads:
+        print("If the app has projections of its own, run `threadline rebuild` now.", file=sys.stderr)
 
 
 def _report(verb: str, receipt: "Imported", as_json: bool) -> None:

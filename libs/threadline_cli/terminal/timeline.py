@@ -134,6 +134,8 @@ def summary(event: ev.Event) -> str:
             return f"{event.agent} answers from here on"
         case ev.SignalReceived():
             return event.name + ("" if event.value is None else f": {as_text(event.value)}")
+        case ev.Adopted():
+            return f"taken over from another log, by {'an import' if event.cause == 'import' else 'a restore'}"
         case ev.Forked():
             return f"from {event.thread} at event {event.event}"
         case ev.OutboxSent():
