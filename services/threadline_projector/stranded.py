@@ -12,11 +12,9 @@ from threadline.core import admission
 from threadline.core import events as ev
 from threadline.core.adoption import letters_of
 from threadline.core.commands import Alarm, Letter, Returned, Spawn
-from threadline.core.recording import Recording
 from threadline.core.steps import CallAgent
 from threadline.core.thread import Address, Thread
 from threadline.core.values import encode
-from threadline.errors import DamagedError
 from threadline.store import Store
 from threadline.store.log import Head
 
@@ -25,9 +23,9 @@ _NUDGE = Alarm("", "", 0)
 
 
 class Strand(NamedTuple):
-    kind: Literal["stranded", "lost_timer", "lost_letter"]
+    kind: Literal["stranded", "lost_timer", "lost_letter", "unfinished_import"]
     detail: str
-    mend: Callable[[], Awaitable[object]]
+    mend: Callable[[], Awaitable[object]] | None
     """Safe to repeat, and on a thread that has moved since."""
 
 
@@ -53,13 +51,19 @@ async def examine(store: Store, address: Address) -> list[Strand]:
     if head is None or (agent := head.commit.agent) is None:
         return []
     if head.commit.lease == ev.IMPORTING:
-        raise DamagedError("It is partly imported. Unless that import or restore is under way, run it again.")
+        return [
+            Strand(
+                "unfinished_import",
+                "An import or a restore has copied part of it. If none is under way, run that again.",
+                None,
+            )
+        ]
     if head.commit.lease is not None:
         detail = "It has work to do, and the inbox has no message for it."
         strands = [Strand("stranded", detail, partial(store.inbox.send, address, agent, _NUDGE))]
     else:
         thread = (await store.log.load(address, head)).thread
-        strands = await _lost_timers(store, thread, agent) + await _lost_letters(store, thread, agent)
+        strands = await _lost_timers(store, thread, agent) + await _lost_letters(store, thread)
     return strands if strands and await _is_still(store, address, head) else []
 
 
@@ -87,11 +91,11 @@ async def _lost_timers(store: Store, thread: Thread, agent: str) -> list[Strand]
     return [] if strands and await bus.last(subjects.TIMERS, subjects.timer_target(address, agent)) else strands
 
 
-async def _lost_letters(store: Store, thread: Thread, agent: str) -> list[Strand]:
-    """The start of a child that has no commit, and the outcome of one that has ended."""
+async def _lost_letters(store: Store, thread: Thread) -> list[Strand]:
+    """The start of a child with no commit, and the outcome of one that has ended. A dormant run looks as it wakes."""
     strands, parent = [], thread.address
     for run in thread.started:
-        for step in () if run.dormancy else run.open_steps:  # A dormant run finds its letters when it is resumed.
+        for step in run.open_steps if run.dormancy is None else ():
             if not (isinstance(step.effect, CallAgent) and step.id in run.progress.children):
                 continue
             child = Address(parent.tenant, step.effect.thread)
@@ -111,5 +115,6 @@ async def _lost_letters(store: Store, thread: Thread, agent: str) -> list[Strand
 
 async def _letter(store: Store, sender: Address, kind: type[Spawn | Returned], to: str) -> Letter | None:
     """The last such letter that the sender's events called for."""
-    letters = letters_of(await store.log.recording(sender) or Recording(sender, []), to)
-    return next(reversed([letter for letter in letters if isinstance(letter.content, kind)]), None)
+    recording = await store.log.recording(sender)
+    letters = [each for each in letters_of(recording, to) if isinstance(each.content, kind)] if recording else []
+    return letters[-1] if letters else None

@@ -177,10 +177,10 @@ class _Verifier:
             await asyncio.sleep(SECOND_LOOK_SECONDS)  # A timer that fires is in no stream for a moment.
         for address in suspects:
             for kind, detail, mend in await self._examine(address):
-                if wake:
+                if wake and mend:
                     await mend()
                     self._result.woken += 1
-                self._add(Finding(kind, detail, address.tenant, address.thread, woken=wake))
+                self._add(Finding(kind, detail, address.tenant, address.thread, woken=wake and bool(mend)))
 
     async def _examine(self, address: Address) -> list[Strand]:
         try:

@@ -8,6 +8,9 @@ from tests.projector.conftest import bury, finish_runs
 from tests.projector.histories import History
 from tests.support.waiting import until
 from threadline import Agent, workflow
+from threadline.archive.restoring import restore
+from threadline.core.draft import Draft
+from threadline.core.events import IMPORTING
 from threadline.core.thread import Address
 from threadline.store.reading import scan
 from threadline_projector import verify as module
@@ -170,3 +173,24 @@ async def test_a_lost_letter_between_parent_and_child_is_sent_again(live, databa
     await lose(live.store, live.store.subjects.INBOX)
     await only(boss, helper)
     await wakes(live, database_url, run, "lost_letter")
+
+
+async def test_what_a_restore_has_paused_or_not_finished_is_not_woken(live, database_url, tables):
+    store, subjects = live.store, live.store.subjects
+    await live.stop("agent")
+    live.deploy(boss, napper)
+    await live.add("agent")
+    for agent, input in (("boss", "Hi"), ("napper", 3600)):
+        await rests(store, (await live.client.run(agent, input, wait=0)).thread)
+    await live.stop("agent")
+    await tables.caught_up()
+    for stream in (subjects.LOG, subjects.INBOX, subjects.TIMERS):
+        await store.bus.request(f"$JS.API.STREAM.DELETE.{stream}", b"", 5)
+    assert len((await restore(store, database_url)).paused) == 2
+    fold = await store.log.load(Address("default", "half"), None)
+    await store.log.append(fold, Draft(fold.thread, 0), agent="boss", cursor=0, lease=IMPORTING)
+    await tables.caught_up()
+    await tables.become("select count(*) from progress where halted is not null", [0])
+
+    result = await verify(store, database_url, wake=True)
+    assert (found(result), result.woken, result.unfinished_threads) == ([("unfinished_import", "half")], 0, 3)
