@@ -13,7 +13,6 @@ from threadline.archive.receipts import Paused, PausedSchedule
 from threadline.core import events as ev
 from threadline.core.commands import Cancel, Start
 from threadline.core.thread import Address
-from threadline.errors import DamagedError
 from threadline.store.log import Log
 from threadline_projector.stranded import examine
 
@@ -206,8 +205,7 @@ async def test_an_import_that_is_cut_off_starts_nothing_and_can_be_finished(syst
         await take(elsewhere, data)
     await elsewhere.client.run("boss", "Hello?", thread="t", id="early", wait=0.3)
     assert (await elsewhere.store.log.head(T)).commit.number == 3
-    with pytest.raises(DamagedError, match="partly imported"):
-        await examine(elsewhere.store, T)
+    assert [(each.kind, each.mend) for each in await examine(elsewhere.store, T)] == [("unfinished_import", None)]
 
     await take(elsewhere, data)
     await at_rest(elsewhere)

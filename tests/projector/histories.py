@@ -2,7 +2,7 @@
 
 from tests.support.chance import AGENT, Chance, model_reply
 from tests.support.tree_chance import TreeChance
-from threadline.core import admission
+from threadline.core import admission, adoption
 from threadline.core import events as ev
 from threadline.core.commands import Report, Start
 from threadline.core.draft import Draft
@@ -69,6 +69,10 @@ def repaired_history():
     """Chance seldom takes a run as far as an answer that does not fit, let alone past one."""
     history = History("repaired").receive(Start("Count.", "r1", options=Options(output_schema={"type": "integer"})))
     return history.reply(text="Two.").reply("look").report("2.1", ToolOutput((Text("2"),))).reply(text="2")
+
+
+def imported_history():
+    return History("imported").start().reply("look").commit(lambda draft: adoption.adopt(draft, "import"))
 
 
 def random_history(seed):
