@@ -21,8 +21,9 @@ async def measure(plan: Plan, report: Report) -> None:
     few, many = plan.replayed_runs
     async with running(without=("projector", "memory")) as rig:
         await for_each((Task() for _ in range(many)), rig.carry_out, plan.in_flight)
-        _, small = await _replay(rig, few)
+        brief, small = await _replay(rig, few)
         speeds, peaks = zip(*[await _replay(rig, many) for _ in range(plan.repeats)], strict=True)
+    report.add(f"Replaying {few:,} threads, with start-up", "steps/s", [brief])
     report.add(f"Replaying {many:,} threads, with start-up", "steps/s", list(speeds), Target("at least", 5000))
     report.add(f"Replaying {many:,} threads: peak memory", "MB", list(peaks))
     growth = [peak / small for peak in peaks]

@@ -27,6 +27,12 @@ def run_service(name: str, service: Service, settings: Settings) -> None:
     uvloop.run(_run(name, service, settings))
 
 
+def spare_the_collector() -> None:
+    """What is loaded by now stays, so the garbage collector need not walk it again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 async def _run(name: str, service: Service, settings: Settings) -> None:
     bus = await NatsBus.connect(settings.require_nats_url(), f"threadline-{name}", CONNECT_SECONDS)
     stop = asyncio.Event()
@@ -38,9 +44,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
         async with service(store) as serves:
             presence = await announce(store, name, serves)
             await bus.request(store.subjects.ping(name), b"", PING_SECONDS)  # The server now has every subscription.
-            # What is loaded by now stays, so the collector need not walk it again and again.
-            gc.freeze()
-            gc.set_threshold(20_000)
+            spare_the_collector()
             log.info("ready", serves=serves)
             await stop.wait()
             log.info("draining")

@@ -37,12 +37,15 @@ from threadline_cli.commands.topics import topics
 from threadline_cli.commands.verify import verify
 from threadline_cli.commands.waiting import waiting
 from threadline_cli.exits import Exit
+from threadline_cli.lean_import import import_nats
 
 
 class Commands(TyperGroup):
     """Turns the ways in which any command can end into exit codes."""
 
     def invoke(self, ctx: Any) -> Any:
+        if not {"-h", "--help"} & set(ctx.args):
+            import_nats()
         try:
             return super().invoke(ctx)
         except ThreadlineError as error:

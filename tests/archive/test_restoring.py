@@ -129,7 +129,11 @@ async def test_a_thread_that_was_begun_again_is_never_given_up_silently(system, 
         await restore(system.store, database_url)
     assert len(tables.rows("select * from runs")) == 3
 
+    tables.rows("create table mine as select 17 as kept")
     receipt = await restore(system.store, database_url, set_aside=tmp_path / "aside.jsonl")
+    names = "select relname from pg_class where relnamespace = current_schema()::regnamespace and relkind = 'r'"
+    filled = {name for name in tables.column(names) if tables.rows(f"select 1 from {name} limit 1")}
+    assert filled == {"mine", "migrations", "progress"}
     assert (receipt.threads, len(receipt.left_out)) == (1, 2)
     assert [each.entry(1).event.input for each in read_recordings(tmp_path / "aside.jsonl")] == ["old t"]
     async with threadline_projector.service.serve(system.store, database_url):

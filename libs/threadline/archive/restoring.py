@@ -31,8 +31,15 @@ ROWS_AT_ONCE = 64
 
 _TABLES = """
 select relname from pg_class
-where relnamespace = current_schema()::regnamespace and relkind = 'r' and relname not in ('migrations', 'progress')
+where relnamespace = current_schema()::regnamespace and relkind = 'r' and (
+    relname ~ '^memory_vectors_[0-9a-f]{12}$' or relname in (
+        'commits', 'blobs', 'problems', 'threads', 'run_records', 'steps', 'history_edits', 'summaries',
+        'state_changes', 'state_conflicts', 'waiting', 'erased_threads',
+        'memory_scopes', 'memories', 'memory_words', 'memory_writes', 'run_words'
+    )
+)
 """
+"""By name, since users may keep tables of their own in the schema."""
 
 
 async def restore(store: Store, database_url: str, *, set_aside: Location | None = None) -> Imported:

@@ -48,30 +48,32 @@ if TYPE_CHECKING:
 
 
 def apply(thread: "Thread", run: RunState, event: ev.StepEvent, at: float) -> None:
-    if isinstance(event, ev.StepReportedLate):
+    # Every event of every thread passes here, and `type(...) is` takes a tenth of the time of `isinstance`.
+    is_new = True
+    if type(event) is ev.StepStarted:
+        _begin(thread, run, event, at)
+    elif type(event) is ev.StepReportedLate:
         thread.unheard.remove((run.id, event.step, event.attempt))
         return
-    if isinstance(event, ev.StepCharged):
+    elif type(event) is ev.StepCharged:
         _charge(run, event)
         return
-    is_new = isinstance(event, ev.StepStarted | ev.StepSkipped | ev.StepSupplied)
-    if isinstance(event, ev.StepStarted):
-        _begin(thread, run, event, at)
-    elif isinstance(event, ev.StepSkipped):
+    elif type(event) is ev.StepSkipped:
         run.steps[event.step] = Step(event.step, None, "failed", at, error=event.error)
-    elif isinstance(event, ev.StepSupplied):
+    elif type(event) is ev.StepSupplied:
         run.steps[event.step] = Step(event.step, None, "completed", at, result=event.result)
         _account(run, run.steps[event.step], event.result)
     else:
+        is_new = False
         _change(thread, run, run.steps[event.step], event, at)
     step = run.steps[event.step]
     has_ended = not step.is_open
     if run.turn == 0 and is_workflow_step(step.id):
         run.progress.begun += is_new
         run.progress.finished += [step.id] * has_ended
-    if (is_new or has_ended) and isinstance(step.effect, Ask | CallAgent):
+    if (is_new or has_ended) and type(step.effect) in (Ask, CallAgent):
         thread.outbox += letters.for_step(run, step, event, thread.address.thread, thread.guard)
-    if has_ended or (step.state == "running" and isinstance(step.effect, CallAgent)):
+    if has_ended or (step.state == "running" and type(step.effect) is CallAgent):
         run.own.pop(step.id, None)
     else:
         run.own[step.id] = None

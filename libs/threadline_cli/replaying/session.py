@@ -10,6 +10,7 @@ from threadline.config import load_config
 from threadline.errors import SetupError
 from threadline.logs import configure_logging
 from threadline.project import load_project
+from threadline.service import spare_the_collector
 from threadline_agent.replay import Stage, Verdict
 from threadline_cli.connection import connection
 from threadline_cli.looking.recordings import is_file
@@ -48,6 +49,7 @@ async def run_replay(wishes: Wishes) -> bool:
         with redirect_stdout(sys.stderr):  # What app.py prints as it loads is no part of the report.
             project = load_project(folder)
         stage = await Stage.open({**found.runtime_agents, **project.agents}, recorded_hooks=wishes.recorded_hooks)
+        spare_the_collector()
         if not wishes.live_model:
             return await _against_the_record(stage, found, wishes.as_json)
         if wishes.model is not None and (problem := project.config.model_problem(wishes.model)):

@@ -1,7 +1,7 @@
 """What an agent's code does that a replay compares. Hooks count by their consequences, so one that only watches can
 come and go."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from threadline.core import events as ev
 from threadline.core import steps
@@ -27,16 +27,16 @@ class Act(NamedTuple):
 
 def key_of(event: ev.Event) -> Key | None:
     """None unless the event is an act."""
-    if isinstance(event, ev.StepStarted):
-        match event.effect:
-            case steps.Consult() | steps.Keep(name="patched"):
-                return None
-            case steps.Ask(reason=reason, origin=origin) if origin is not None or reason in OPERATIONAL:
-                return None
+    if type(event) is ev.StepStarted:
+        effect = event.effect
+        if type(effect) is steps.Consult or (type(effect) is steps.Keep and effect.name == "patched"):
+            return None
+        if type(effect) is steps.Ask and (effect.origin is not None or effect.reason in OPERATIONAL):
+            return None
         return event.run, event.step
-    if isinstance(event, ev.StepSupplied) or (isinstance(event, ev.StepSkipped) and event.error.code != CANCELLED):
+    if type(event) is ev.StepSupplied or (type(event) is ev.StepSkipped and event.error.code != CANCELLED):
         return event.run, event.step
-    return (event.run, END) if isinstance(event, ENDINGS) else None
+    return (cast(ev.RunEvent, event).run, END) if type(event) in ENDINGS else None
 
 
 def gist(act: Act) -> dict[str, Any]:

@@ -75,14 +75,14 @@ class Rerun(Rehearsal):
         return bool(is_held) or (not run.has_ended and self._recording.commits[-1].claims > 0)
 
     def _hear(self, cue: Cue) -> None:
-        if isinstance(cue, Inherited):
+        if isinstance(cue, Concluded):
+            self._conclude(cue)
+        elif isinstance(cue, Inherited):
             for event in cue.events:
                 self.thread.apply(event, self.now)
             self.hooks = self._agent.speaker(self.thread).hooks
         elif isinstance(cue, Ended):
             self._end(self.thread.runs[cue.run], cue.ending)
-        elif isinstance(cue, Concluded):
-            self._conclude(cue)
         elif not isinstance(cue, ev.StepEvent) or self._concerns(cue):
             self.add(cue)
 

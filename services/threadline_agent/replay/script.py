@@ -1,17 +1,17 @@
 """What a record says came from outside, and what the code did about it."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 from threadline.core import events as ev
 from threadline.core.draft import Draft
+from threadline.core.patches import patched
 from threadline.core.recording import Recording
 from threadline.core.run_state import CANCELLED
-from threadline.core.steps import Ask, Consult, Ending, Keep, Result
+from threadline.core.steps import Ask, Consult, Effect, Ending, Keep, Result
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
 from threadline_agent.replay.acts import Act, Key, key_of
-
-_CHANCES = tuple(map(Keep, ("now", "random", "uuid")))
 
 
 class Concluded(NamedTuple):
@@ -45,31 +45,40 @@ class Script:
         self.steps: set[Key] = set()
         self.rulings: dict[Key, Result | Failure] = {}
         self.chances: dict[Key, Result] = {}
-        self.thread = Thread(recording.address)
-        """As the record leaves it."""
+        self._recording = recording
+        self._effects: dict[Key, Effect] = {}
+        self._state: dict[str, Any] = {}
         for commit in recording.commits:
             if cues := self._read(commit):
                 self.scenes.append((commit.at, cues))
 
+    @cached_property
+    def thread(self) -> Thread:
+        """As the record leaves it."""
+        return self._recording.at(self._recording.last)
+
     def _read(self, commit: ev.Commit) -> list[Cue]:
-        thread, cues, events = self.thread, list[Cue](), commit.events
-        heard = len(events) if any(map(_is_parking, events)) else commit.heard
-        if any(isinstance(event, ev.Forked) for event in events[:heard]):
-            cues.append(Inherited(events[:heard]))
-            for event in events[:heard]:
-                thread.apply(event, commit.at)
-            events, heard = events[heard:], 0
+        events, heard, cues = commit.events, commit.heard, list[Cue]()
+        inherited = heard if ev.Forked in map(type, events[:heard]) else 0
+        if inherited:
+            cues.append(Inherited(events[:inherited]))
+        elif any(map(_is_parking, events)):
+            heard = len(events)
         for index, event in enumerate(events):
+            if type(event) is ev.StepStarted:
+                self._effects[event.run, event.step] = event.effect
+            elif type(event) is ev.StateChanged:
+                self._state = patched(self._state, event.patch)
+            if index < inherited:
+                continue
             if index < heard and (cue := self._cue(event)) is not None:
                 cues.append(cue)
-            if isinstance(event, ev.StepStarted):
+            if type(event) is ev.StepStarted:
                 self.steps.add((event.run, event.step))
-            elif isinstance(event, ev.StepCompleted) and thread.runs[event.run].steps[event.step].effect in _CHANCES:
+            elif type(event) is ev.StepCompleted and _is_chance(self._effects[event.run, event.step]):
                 self.chances[event.run, event.step] = event.result
-            thread.apply(event, commit.at)
             if key := key_of(event):
-                assert isinstance(event, ev.RunEvent)
-                self.acts[key] = Act(event, thread.position, commit.at, thread.state)
+                self.acts[key] = Act(cast(ev.RunEvent, event), commit.first + index, commit.at, self._state)
         return cues
 
     def _cue(self, event: ev.Event) -> Cue | None:
@@ -78,7 +87,7 @@ class Script:
             case ev.StepFailed() if event.error.code == CANCELLED and event.error.message.startswith("The run was"):
                 return None
             case ev.StepCompleted() | ev.StepFailed() | ev.StepHeld():
-                if isinstance(self.thread.runs[event.run].steps[event.step].effect, Consult):
+                if type(self._effects[event.run, event.step]) is Consult:
                     self.rulings[event.run, event.step] = event.outcome
                 return Concluded(event.run, event.step, event.outcome)
             case ev.StepStarted(effect=Consult(ending=Ending() as ending)):
@@ -94,8 +103,12 @@ class Script:
         return event
 
 
+def _is_chance(effect: Effect) -> bool:
+    return type(effect) is Keep and effect.name in ("now", "random", "uuid")
+
+
 def _is_parking(event: ev.Event) -> bool:
-    return isinstance(event, ev.StepStarted) and isinstance(event.effect, Ask) and event.effect.reason == "parked"
+    return type(event) is ev.StepStarted and type(event.effect) is Ask and event.effect.reason == "parked"
 
 
 class Rehearsal(Draft):
@@ -104,7 +117,7 @@ class Rehearsal(Draft):
     script: Script
 
     def add(self, event: ev.Event) -> None:
-        if isinstance(event, ev.StepCompleted) and (value := self.script.chances.get(key := (event.run, event.step))):
+        if type(event) is ev.StepCompleted and (value := self.script.chances.get(key := (event.run, event.step))):
             recorded = self.script.acts[key].event
             if isinstance(recorded, ev.StepStarted) and recorded.effect == self._effect(event):
                 event = ev.StepCompleted(*key, value)

@@ -38,6 +38,8 @@ _BEFORE_A_CALL = ("before_tool", "approval", "before_tool/edited", "question")
 Wish = tuple[Offer, dict[str, Any]]
 """A tool, and the arguments for it."""
 
+_arguments = msgspec.json.Decoder(dict[str, Any])
+
 
 def list_toolboxes(draft: Draft, run: RunState, agent: Definition) -> None:
     """Each at the start of a run, and one that the agent has gained since when it is first missed."""
@@ -209,7 +211,7 @@ def _wish(run: RunState, call: ToolCall, catalogue: Catalogue) -> Wish | Failure
     if isinstance(offer, Failure):
         return offer
     try:
-        arguments = msgspec.json.decode(call.arguments.strip() or "{}", type=dict[str, Any])
+        arguments = _arguments.decode(call.arguments.strip() or "{}")
         check_depth("arguments", arguments)
     except msgspec.DecodeError as error:
         return Failure("invalid_arguments", f"The arguments must be one JSON object. {error}.")
