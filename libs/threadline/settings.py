@@ -1,10 +1,14 @@
 """Settings of one process, from `THREADLINE_*` environment variables."""
 
+from typing import TypeVar
+
 from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from threadline.errors import SetupError
 from threadline.store.subjects import DEFAULT_NAMESPACE
+
+S = TypeVar("S", bound=BaseSettings)
 
 
 class Settings(BaseSettings):
@@ -37,8 +41,14 @@ class Settings(BaseSettings):
 
 
 def load_settings() -> Settings:
+    return load(Settings)
+
+
+def load(kind: type[S]) -> S:
     try:
-        return Settings()
+        return kind()
+    except SettingsError as error:
+        raise SetupError(f"A THREADLINE_ variable must be JSON, and is not: {error}.") from None
     except ValidationError as error:
         problems = (f"THREADLINE_{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
         raise SetupError("\n".join(problems)) from None

@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import json_body, path_id
 from threadline_gateway.replies import json_reply
+from threadline_gateway.roles import needs
 from threadline_gateway.topics import Removal
 
 _AGENT = "/v1/agents/{agent:str}"
@@ -32,33 +33,33 @@ class Pipeline(Struct):
     agents: list[str]
 
 
-@get(_AGENT)
+@get(_AGENT, opt=needs("run", "read"))
 async def get_agent(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.get_agent(path_id(request, "agent")))
 
 
-@put(_AGENT)
+@put(_AGENT, opt=needs("admin"))
 async def set_agent(request: Request) -> ASGIResponse:
     name, new = path_id(request, "agent"), await json_body(request, NewAgent)
     return json_reply(await context_of(request).client.set_agent(name, new.definition))
 
 
-@delete(_AGENT, status_code=200)
+@delete(_AGENT, status_code=200, opt=needs("admin"))
 async def delete_agent(request: Request) -> ASGIResponse:
     return json_reply(Removal(await context_of(request).client.delete_agent(path_id(request, "agent"))))
 
 
-@post(_AGENT + "/stop")
+@post(_AGENT + "/stop", opt=needs("admin"))
 async def stop_agent(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.stop_agent(path_id(request, "agent")))
 
 
-@post(_AGENT + "/start")
+@post(_AGENT + "/start", opt=needs("admin"))
 async def start_agent(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.start_agent(path_id(request, "agent")))
 
 
-@post("/v1/pipelines/search")
+@post("/v1/pipelines/search", opt=needs("run", "read"))
 async def find_pipeline(request: Request) -> ASGIResponse:
     wanted = await json_body(request, PipelineSearch)
     return json_reply(Pipeline(await context_of(request).client.find_pipeline(**structs.asdict(wanted))))

@@ -3,21 +3,24 @@
 import time
 
 from litestar import Litestar, get
-from litestar.datastructures import State
+from litestar.config.cors import CORSConfig
 from litestar.response.base import ASGIResponse
 from litestar.types import Message, Receive, Scope, Send
 
 from threadline.errors import UnavailableError
 from threadline_gateway import agents, events, health, memory, registries, runs, schedules, topics, waiting
-from threadline_gateway.access import Access
-from threadline_gateway.context import Context, Request
+from threadline_gateway.context import Request
+from threadline_gateway.door import Door
 from threadline_gateway.openapi import OPERATIONS
 from threadline_gateway.replies import json_reply, problem_reply
+from threadline_gateway.roles import needs
 
 MAX_OPEN_REQUESTS = 10_000
+TRY_AGAIN_LATER = 1013
+EXPOSED_HEADERS = ["*"]
 
 
-@get("/")
+@get("/", opt=needs("run", "approve", "read"))
 async def get_index() -> ASGIResponse:
     routes = [{"method": each.method, "path": each.path, "summary": each.summary} for each in OPERATIONS]
     return json_reply({"name": "Threadline", "routes": routes})
@@ -51,18 +54,22 @@ ROUTES = (
 class App:
     """Stands outside Litestar, whose middleware runs only once a route has matched."""
 
-    def __init__(self, context: Context, access: Access) -> None:
-        self._access = access
-        self._metrics = context.metrics
-        self._open_requests = 0
-        self._metrics.open_requests.set_function(lambda: self._open_requests)
-        self._router = Litestar(
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self._metrics = door.metrics
+        self._metrics.open_requests.set_function(lambda: len(door.inside))
+        origins = door.access.origins
+        self.router = Litestar(
             ROUTES,
-            state=State({"context": context}, deep_copy=False),
+            guards=[door.guard],
+            cors_config=CORSConfig(allow_origins=origins, expose_headers=EXPOSED_HEADERS) if origins else None,
             exception_handlers={Exception: problem_reply},
             openapi_config=None,
             logging_config=None,
         )
+        for path, handlers in self.router.route_handler_method_map.items():
+            if any(method != "OPTIONS" and "roles" not in handler.opt for method, handler in handlers.items()):
+                raise TypeError(f"The route {path} must say who may call it: give it `opt=needs(...)` or `opt=OPEN`.")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = time.perf_counter()
@@ -75,17 +82,13 @@ class App:
                 self._metrics.count(method, route, message["status"], time.perf_counter() - began)
             await send(message)
 
-        self._open_requests += 1
-        try:
-            if refusal := self._access.objection(scope) or self._overload():
-                reply = problem_reply(None, refusal).to_asgi_response(None, Request(scope, receive, send))
-                await reply(scope, receive, count_and_send)
+        with self._door.visit() as context:
+            scope["state"] = {"context": context}
+            if len(self._door.inside) <= MAX_OPEN_REQUESTS:
+                await self.router(scope, receive, count_and_send)
+            elif str(scope["type"]) == "websocket":
+                await send({"type": "websocket.close", "code": TRY_AGAIN_LATER, "reason": None})
             else:
-                await self._router(scope, receive, count_and_send)
-        finally:
-            self._open_requests -= 1
-
-    def _overload(self) -> Exception | None:
-        if self._open_requests <= MAX_OPEN_REQUESTS:
-            return None
-        return UnavailableError(f"This gateway has {MAX_OPEN_REQUESTS} requests open, which is its limit. Try again.")
+                full = UnavailableError(f"This gateway has {MAX_OPEN_REQUESTS} requests open, its limit. Try again.")
+                reply = problem_reply(None, full).to_asgi_response(None, Request(scope, receive, send))
+                await reply(scope, receive, count_and_send)

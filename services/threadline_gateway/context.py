@@ -1,30 +1,46 @@
-"""What the routes of one gateway share."""
+"""What a route is given for one request."""
 
 import asyncio
+import time
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import litestar
+from litestar.connection import ASGIConnection
 
 from threadline.client import Client
 from threadline.tables import Tables
+from threadline_gateway.access import Access
 from threadline_gateway.metrics import Metrics
+from threadline_gateway.rates import Rates
+from threadline_gateway.roles import STRANGER, Caller
 
 T = TypeVar("T")
 Request: TypeAlias = litestar.Request[Any, Any, Any]
+Connection: TypeAlias = ASGIConnection[Any, Any, Any, Any]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Context:
     client: Client
+    """The caller's tenant's."""
     tables: Tables
-    metrics: Metrics = field(default_factory=Metrics)
+    metrics: Metrics
+    access: Access
+    rates: Rates
+    caller: Caller = STRANGER
+    secret: str | None = field(default=None, repr=False)
     closing: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set when the gateway begins to close, or the caller's key stops being good."""
+
+    def admit(self) -> None:
+        """Count one more request against the tenant's rate limit, or raise."""
+        self.rates.take(self.caller.tenant, time.monotonic())
 
 
-def context_of(request: Request) -> Context:
-    context: Context = request.app.state["context"]
+def context_of(connection: Connection) -> Context:
+    context: Context = connection.scope["state"]["context"]
     return context
 
 

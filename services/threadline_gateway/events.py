@@ -16,13 +16,14 @@ from threadline.errors import NotFoundError, ThreadlineError
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import flag, page_size, path_id, query, whole_number
 from threadline_gateway.replies import json_reply, problem_of
+from threadline_gateway.roles import needs
 from threadline_gateway.sse import event_stream, frame
 
 DEFAULT_PAGE = 1000
 MAX_PAGE = 10_000
 
 
-@get("/v1/threads/{thread:str}/events")
+@get("/v1/threads/{thread:str}/events", opt=needs("run", "approve", "read"))
 async def get_events(request: Request) -> ASGIApp:
     client, thread, run = context_of(request).client, path_id(request, "thread"), query(request, "run")
     if run is not None:
@@ -32,7 +33,8 @@ async def get_events(request: Request) -> ASGIApp:
         after = whole_number("Last-Event-ID", last_id)
     else:
         after = whole_number("after", query(request, "after") or "0")
-    held = flag(request, "held")
+    if held := flag(request, "held"):
+        context_of(request).caller.require("admin")
     is_over = run is not None and after > 0 and await _had_ended(client, thread, run, after)
 
     if "text/event-stream" in request.headers.get("accept", "").lower():

@@ -14,6 +14,7 @@ from threadline.store import Store
 from threadline.tables import Progress, Tables, end_of_log
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.replies import json_reply
+from threadline_gateway.roles import OPEN, needs
 
 SERVICES = ("agent", "llm", "tools", "memory", "projector")
 NEEDED = ("nats", "agent", "llm", "tools")
@@ -34,12 +35,12 @@ class Readiness(Struct):
     projector_lag: int | None
 
 
-@get("/healthz")
+@get("/healthz", opt=OPEN)
 async def get_health() -> ASGIResponse:
     return json_reply(Health(alive=True))
 
 
-@get("/readyz")
+@get("/readyz", opt=OPEN)
 async def get_readiness(request: Request) -> ASGIResponse:
     context = context_of(request)
     store = context.client.store
@@ -63,8 +64,9 @@ async def get_readiness(request: Request) -> ASGIResponse:
     return json_reply(Readiness(not missing, missing, checks, lag), 503 if missing else 200)
 
 
-@get("/metrics")
+@get("/metrics", opt=needs("admin"))
 async def get_metrics(request: Request) -> ASGIResponse:
+    context_of(request).caller.require_operator()
     text = prometheus_client.generate_latest(context_of(request).metrics.registry)
     return ASGIResponse(body=text, media_type="text/plain; version=0.0.4")
 

@@ -15,6 +15,7 @@ from threadline.memory.requests import DEFAULT_PAGE, DEFAULT_RESULTS, MAX_PAGE, 
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import json_body, page_size, path_id, query
 from threadline_gateway.replies import json_reply
+from threadline_gateway.roles import needs
 
 _SCOPE = "/v1/memory/{kind:str}/{owner:str}"
 _ENTRY = _SCOPE + "/entries/{key:str}"
@@ -46,13 +47,13 @@ class PastRuns(Struct):
     runs: list[PastRun]
 
 
-@put(_ENTRY)
+@put(_ENTRY, opt=needs("admin"))
 async def remember(request: Request) -> ASGIResponse:
     memories, key, new = _memories(request), path_id(request, "key"), await json_body(request, NewMemory)
     return json_reply(await memories.remember(key, new.value, ttl=new.ttl, short_term=new.short_term, id=new.id))
 
 
-@get(_ENTRY)
+@get(_ENTRY, opt=needs("read"))
 async def recall(request: Request) -> ASGIResponse:
     key = path_id(request, "key")
     if (entry := await _memories(request).recall(key)) is None:
@@ -60,12 +61,12 @@ async def recall(request: Request) -> ASGIResponse:
     return json_reply(entry)
 
 
-@delete(_ENTRY, status_code=200)
+@delete(_ENTRY, status_code=200, opt=needs("admin"))
 async def forget(request: Request) -> ASGIResponse:
     return json_reply(Forgetting(await _memories(request).forget(path_id(request, "key"), id=query(request, "id"))))
 
 
-@get(_SCOPE + "/entries")
+@get(_SCOPE + "/entries", opt=needs("read"))
 async def list_memories(request: Request) -> ASGIResponse:
     try:
         pattern = msgspec.json.decode(query(request, "pattern") or "null")
@@ -77,13 +78,13 @@ async def list_memories(request: Request) -> ASGIResponse:
 
 
 # With POST, what a customer said stays out of the URLs that proxies log.
-@post(_SCOPE + "/search")
+@post(_SCOPE + "/search", opt=needs("read"))
 async def search(request: Request) -> ASGIResponse:
     memories, wanted = _memories(request), await json_body(request, MemorySearch)
     return json_reply(await memories.search(wanted.text, limit=wanted.limit))
 
 
-@post(_SCOPE + "/conversations/search")
+@post(_SCOPE + "/conversations/search", opt=needs("read"))
 async def search_conversations(request: Request) -> ASGIResponse:
     memories, wanted = _memories(request), await json_body(request, MemorySearch)
     return json_reply(PastRuns(await memories.search_conversations(wanted.text, limit=wanted.limit)))

@@ -57,5 +57,7 @@ def problem_reply(_: object, error: Exception) -> Response[bytes]:
     problem = problem_of(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if problem.status in (429, 503):
-        headers["retry-after"] = "1"
+        headers.setdefault("retry-after", "1")
+    elif problem.status == 401:
+        headers["www-authenticate"] = "Bearer"
     return Response(encode(problem), status_code=problem.status, media_type=PROBLEM_TYPE, headers=headers)

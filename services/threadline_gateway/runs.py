@@ -10,9 +10,11 @@ from threadline.core.messages import Media
 from threadline.core.options import Policy
 from threadline.core.runs import Run
 from threadline.core.spending import Budget
+from threadline_gateway.answering import answer_as, signed
 from threadline_gateway.context import Request, context_of, while_wanted
 from threadline_gateway.incoming import MAX_WAIT_SECONDS, json_body, path_id, query, wait_seconds, whole_number
 from threadline_gateway.replies import json_reply
+from threadline_gateway.roles import needs
 
 BRIEF_SECONDS = 1.0
 """A wait this short is left to end by itself. Only a longer one pays for watching whether it is still wanted."""
@@ -79,7 +81,7 @@ class ThreadState(Struct):
     state: dict[str, Any]
 
 
-@post("/v1/runs")
+@post("/v1/runs", opt=needs("run"))
 async def start_run(request: Request) -> ASGIResponse:
     new = await json_body(request, NewRun)
     wait = new.wait or 0
@@ -105,49 +107,49 @@ async def start_run(request: Request) -> ASGIResponse:
     return json_reply(run)
 
 
-@get("/v1/threads/{thread:str}/runs/{run:str}")
+@get("/v1/threads/{thread:str}/runs/{run:str}", opt=needs("run", "approve", "read"))
 async def get_run(request: Request) -> ASGIResponse:
     wait = wait_seconds(query(request, "wait"))
     return json_reply(await wait_for(request, path_id(request, "thread"), path_id(request, "run"), wait))
 
 
-@post("/v1/threads/{thread:str}/runs/{run:str}/cancel")
+@post("/v1/threads/{thread:str}/runs/{run:str}/cancel", opt=needs("run", "approve"))
 async def cancel_run(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.cancel(path_id(request, "thread"), path_id(request, "run")))
 
 
-@post("/v1/threads/{thread:str}/runs/{run:str}/pause")
+@post("/v1/threads/{thread:str}/runs/{run:str}/pause", opt=needs("approve"))
 async def pause_run(request: Request) -> ASGIResponse:
     thread, run = path_id(request, "thread"), path_id(request, "run")
-    signed = await json_body(request, Signature, is_optional=True)
-    return json_reply(await context_of(request).client.pause(thread, run, by=signed.by, reason=signed.reason))
+    context, given = context_of(request), await json_body(request, Signature, is_optional=True)
+    return json_reply(await context.client.pause(thread, run, **signed(context.caller, given.by, given.reason)))
 
 
-@post("/v1/threads/{thread:str}/runs/{run:str}/resume")
+@post("/v1/threads/{thread:str}/runs/{run:str}/resume", opt=needs("approve"))
 async def resume_run(request: Request) -> ASGIResponse:
     thread, run = path_id(request, "thread"), path_id(request, "run")
-    signed = await json_body(request, Signature, is_optional=True)
-    return json_reply(await context_of(request).client.resume(thread, run, by=signed.by, reason=signed.reason))
+    context, given = context_of(request), await json_body(request, Signature, is_optional=True)
+    return json_reply(await context.client.resume(thread, run, **signed(context.caller, given.by, given.reason)))
 
 
-@post("/v1/threads/{thread:str}/runs/{run:str}/signals/{name:str}")
+@post("/v1/threads/{thread:str}/runs/{run:str}/signals/{name:str}", opt=needs("approve"))
 async def signal_run(request: Request) -> ASGIResponse:
     thread, run, name = (path_id(request, each) for each in ("thread", "run", "name"))
     new = await json_body(request, NewSignal, is_optional=True)
     return json_reply(await context_of(request).client.signal(thread, run, name, new.value, id=new.id))
 
 
-@get("/v1/threads/{thread:str}/state")
+@get("/v1/threads/{thread:str}/state", opt=needs("run", "approve", "read"))
 async def get_state(request: Request) -> ASGIResponse:
     at = None if (given := query(request, "at")) is None else whole_number("at", given)
     return json_reply(ThreadState(await context_of(request).client.state(path_id(request, "thread"), at)))
 
 
-@post("/v1/threads/{thread:str}/answers/{waiting:str}")
+@post("/v1/threads/{thread:str}/answers/{waiting:str}", opt=needs("run", "approve"))
 async def answer(request: Request) -> ASGIResponse:
     thread, waiting = path_id(request, "thread"), path_id(request, "waiting")
     new = await json_body(request, NewAnswer)
-    return json_reply(await context_of(request).client.answer(thread, waiting, **structs.asdict(new)))
+    return json_reply(await answer_as(context_of(request), thread, waiting, **structs.asdict(new)))
 
 
 async def wait_for(request: Request, thread: str, id: str, wait: float) -> Run:

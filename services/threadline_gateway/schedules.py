@@ -12,6 +12,7 @@ from threadline.store.schedules import Missed, Overlap, Schedule
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import json_body, path_id
 from threadline_gateway.replies import json_reply
+from threadline_gateway.roles import needs
 from threadline_gateway.topics import Removal
 
 _SCHEDULE = "/v1/schedules/{schedule:str}"
@@ -44,40 +45,40 @@ class ScheduleList(Struct):
     schedules: list[ListedSchedule]
 
 
-@post("/v1/delayed-runs")
+@post("/v1/delayed-runs", opt=needs("run"))
 async def run_later(request: Request) -> ASGIResponse:
     new = await json_body(request, NewDelayedRun)
     return json_reply(await context_of(request).client.run_later(**structs.asdict(new)))
 
 
-@get("/v1/schedules")
+@get("/v1/schedules", opt=needs("read"))
 async def list_schedules(request: Request) -> ASGIResponse:
     return json_reply(ScheduleList(await context_of(request).client.schedules()))
 
 
-@put(_SCHEDULE)
+@put(_SCHEDULE, opt=needs("admin"))
 async def set_schedule(request: Request) -> ASGIResponse:
     name, fields = path_id(request, "schedule"), structs.asdict(await json_body(request, NewSchedule))
     agent = fields.pop("agent")
     return json_reply(await context_of(request).client.set_schedule(name, agent, Schedule(**fields)))
 
 
-@get(_SCHEDULE)
+@get(_SCHEDULE, opt=needs("read"))
 async def get_schedule(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.get_schedule(path_id(request, "schedule")))
 
 
-@delete(_SCHEDULE, status_code=200)
+@delete(_SCHEDULE, status_code=200, opt=needs("admin"))
 async def delete_schedule(request: Request) -> ASGIResponse:
     return json_reply(Removal(await context_of(request).client.delete_schedule(path_id(request, "schedule"))))
 
 
-@post(_SCHEDULE + "/pause")
+@post(_SCHEDULE + "/pause", opt=needs("admin"))
 async def pause_schedule(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.pause_schedule(path_id(request, "schedule")))
 
 
-@post(_SCHEDULE + "/resume")
+@post(_SCHEDULE + "/resume", opt=needs("admin"))
 async def resume_schedule(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.resume_schedule(path_id(request, "schedule")))
 

@@ -18,15 +18,20 @@ IDLE_SECONDS = 75
 """Longer than proxies and clients keep an idle connection, so that they never reuse one as it closes."""
 
 
+def require_loopback(host: str) -> None:
+    if not ipaddress.ip_address(host).is_loopback:
+        raise SetupError(
+            f"The gateway has no key, so it will not listen on {host}, where other machines could reach it. "
+            "Set THREADLINE_API_KEY, make a key with `threadline keys create`, or set THREADLINE_HOST to 127.0.0.1."
+        )
+
+
 def listen(host: str, port: int, *, has_key: bool) -> socket.socket:
     try:
         # Sorting puts IPv4 first, which is where most clients look for `localhost`.
         family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        if not has_key and not ipaddress.ip_address(address[0]).is_loopback:
-            raise SetupError(
-                f"The gateway has no key, so it will not listen on {host}, where other machines could reach it. "
-                "Set THREADLINE_API_KEY, or set THREADLINE_HOST to 127.0.0.1."
-            )
+        if not has_key:
+            require_loopback(str(address[0]))
         bound = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise SetupError(

@@ -4,13 +4,15 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from threadline.client import Client
 from threadline.store import Store
 from threadline.tables import Tables
+from threadline.tasks import Tasks
 from threadline_gateway.access import Access
 from threadline_gateway.app import App
-from threadline_gateway.context import Context
-from threadline_gateway.server import running
+from threadline_gateway.door import Door
+from threadline_gateway.policy import Policy
+from threadline_gateway.rates import Rates
+from threadline_gateway.server import require_loopback, running
 
 
 @asynccontextmanager
@@ -20,13 +22,21 @@ async def serve(
     *,
     api_key: str | None = None,
     database_url: str | None = None,
+    policy: Policy | None = None,
     drain: float = 30.0,
 ) -> AsyncIterator[list[str]]:
     """Answer on `listener`, which comes from `server.listen`."""
+    policy = policy or Policy.model_construct()
+    access, tasks = Access(store, api_key, policy), Tasks()
+    await access.keyring.start()
+    if not access.has_keys:
+        require_loopback(listener.getsockname()[0])
     async with aclosing(Tables(database_url, store.subjects.namespace, "gateway")) as tables:
-        context = Context(Client(store), tables)
-        async with running(App(context, Access(api_key)), listener, drain):
+        door = Door(store, tables, access, Rates(policy))
+        async with running(App(door), listener, drain):
+            tasks.spawn(door.keep_watch())
             try:
                 yield []
             finally:
-                context.closing.set()
+                door.close()
+                await tasks.cancel()

@@ -12,6 +12,7 @@ from threadline.topics.audience import Subscription
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import MAX_WAIT_SECONDS, json_body, path_id, query
 from threadline_gateway.replies import json_reply
+from threadline_gateway.roles import needs
 from threadline_gateway.runs import wait_for
 
 _SUBSCRIBER = "/v1/topics/{topic:str}/subscribers/{agent:str}"
@@ -38,27 +39,27 @@ class Removal(Struct):
     found: bool
 
 
-@post("/v1/topics/{topic:str}/messages")
+@post("/v1/topics/{topic:str}/messages", opt=needs("run"))
 async def publish(request: Request) -> ASGIResponse:
     return await _send(request, context_of(request).client.publish, path_id(request, "topic"))
 
 
-@post("/v1/capabilities/{capability:str}/messages")
+@post("/v1/capabilities/{capability:str}/messages", opt=needs("run"))
 async def broadcast(request: Request) -> ASGIResponse:
     return await _send(request, context_of(request).client.broadcast, path_id(request, "capability"))
 
 
-@get("/v1/subscriptions")
+@get("/v1/subscriptions", opt=needs("read"))
 async def list_subscriptions(request: Request) -> ASGIResponse:
     return json_reply(SubscriptionList(await context_of(request).client.subscriptions(query(request, "topic"))))
 
 
-@put(_SUBSCRIBER)
+@put(_SUBSCRIBER, opt=needs("admin"))
 async def subscribe(request: Request) -> ASGIResponse:
     return json_reply(await context_of(request).client.subscribe(path_id(request, "topic"), path_id(request, "agent")))
 
 
-@delete(_SUBSCRIBER, status_code=200)
+@delete(_SUBSCRIBER, status_code=200, opt=needs("admin"))
 async def unsubscribe(request: Request) -> ASGIResponse:
     found = await context_of(request).client.unsubscribe(path_id(request, "topic"), path_id(request, "agent"))
     return json_reply(Removal(found))

@@ -11,6 +11,7 @@ from threadline.errors import InvalidError
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import page_size, query
 from threadline_gateway.replies import json_reply
+from threadline_gateway.roles import needs
 
 DEFAULT_PAGE = 100
 MAX_PAGE = 1000
@@ -25,7 +26,7 @@ class WaitingPage(Struct):
     next: str | None
 
 
-@get("/v1/waiting")
+@get("/v1/waiting", opt=needs("approve", "read"))
 async def list_waiting(request: Request) -> ASGIResponse:
     context = context_of(request)
     after, limit = _position(query(request, "after")), page_size(request, DEFAULT_PAGE, MAX_PAGE)

@@ -1,3 +1,4 @@
+import itertools
 import json
 from contextlib import AsyncExitStack
 
@@ -8,6 +9,7 @@ import threadline_memory.service
 import threadline_projector.service
 from tests.support.provider import calls
 from threadline.agents import Agent
+from threadline.client import Client
 from threadline.presence import announce
 from threadline.tools import tool
 from threadline_gateway.server import listen
@@ -39,6 +41,13 @@ def open_gateway(open_store, exits):
 @pytest.fixture
 async def http(open_gateway):
     return await open_gateway()
+
+
+@pytest.fixture
+def key(store):
+    """Makes a key with these roles. From then on, every gateway asks for one."""
+    names = (f"key-{number}" for number in itertools.count(1))
+    return lambda *roles, tenant="default": Client(store, tenant).create_key(next(names), roles)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from threadline.core.values import encode
 from threadline.errors import ConflictError, DamagedError, NewerFormatError
 from threadline.memory import events as memory
 from threadline.memory.options import SCOPE_KINDS
-from threadline.store import Store, checkpoints, runtime_agents, schedules, subscriptions
+from threadline.store import Store, checkpoints, keys, runtime_agents, schedules, subscriptions
 from threadline.store.journals import Erasure, JournalCommit, Journals, Place
 from threadline.store.reading import scan
 
@@ -28,6 +28,7 @@ _BOOKS: dict[str, tuple[Any, Any]] = {
     "agents": (runtime_agents.AgentEvent, runtime_agents.apply),
     "schedules": (schedules.ScheduleEvent, schedules.apply),
     "subscriptions": (subscriptions.SubscriptionEvent, subscriptions.apply),
+    keys.KIND: (keys.KeyEvent, keys.apply),
 }
 _KINDS: dict[str, tuple[Any, int]] = {
     **{kind: (events, 1) for kind, (events, _) in _BOOKS.items()},

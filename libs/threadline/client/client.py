@@ -15,6 +15,7 @@ from threadline.client.directory import (
 )
 from threadline.client.erasing import Erasing
 from threadline.client.forks import Forking
+from threadline.client.keys import Keys
 from threadline.client.registering import Registering
 from threadline.client.requests import Asking, Naming, make_messages
 from threadline.client.schedules import Scheduling
@@ -30,7 +31,7 @@ from threadline.errors import InvalidError, NotFoundError
 from threadline.memory.memories import Memories, one_scope
 
 
-class Client(Archiving, Erasing, Forking, Publishing, Scheduling, Registering):
+class Client(Keys, Archiving, Erasing, Forking, Publishing, Scheduling, Registering):
     """A direct call goes through an agent, and reaches only what that agent may use."""
 
     async def batch(

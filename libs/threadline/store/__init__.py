@@ -7,7 +7,7 @@ import msgspec
 from threadline.bus import Bus, Packet
 from threadline.bus.base import Subscription
 from threadline.core.thread import Address
-from threadline.store import runtime_agents, schedules, subscriptions
+from threadline.store import keys, runtime_agents, schedules, subscriptions
 from threadline.store.blobs import Blobs
 from threadline.store.books import Book
 from threadline.store.inbox import Inbox
@@ -29,6 +29,7 @@ class Store:
         self.runtime_agents = Book(self, "agents", runtime_agents.AgentEvent, runtime_agents.apply)
         self.schedules = Book(self, "schedules", schedules.ScheduleEvent, schedules.apply)
         self.subscriptions = Book(self, "subscriptions", subscriptions.SubscriptionEvent, subscriptions.apply)
+        self.keys = Book(self, keys.KIND, keys.KeyEvent, keys.apply)
         self.registry = Registry(bus, self.subjects, self.runtime_agents.entries)
         self.inbox = Inbox(bus, self.subjects, self.blobs, self.registry)
         self.tickets = Tickets(bus, self.subjects)

@@ -99,7 +99,7 @@ def channels() -> dict[str, Channel]:
                 (f"{kind}_commit",),
                 f"Changes to a tenant's {kind} at run time, kept in the LOG stream.",
             )
-            for kind in ("agents", "schedules", "subscriptions")
+            for kind in ("agents", "schedules", "subscriptions", "keys")
         },
         "embedding_calls": Channel(
             subjects.embedding_calls, "receive", ("embed",), "For the llm service's queue group.", ("embedded",)

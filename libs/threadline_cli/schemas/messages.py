@@ -17,6 +17,7 @@ from threadline.presence import Replica
 from threadline.store.checkpoints import CheckpointEvent
 from threadline.store.inbox import Reference
 from threadline.store.journals import JournalCommit
+from threadline.store.keys import KeyEvent
 from threadline.store.registry import AgentInfo, ToolboxInfo
 from threadline.store.runtime_agents import AgentEvent
 from threadline.store.schedules import ScheduleEvent
@@ -43,6 +44,7 @@ MESSAGES: dict[str, Any] = {
     "agents_commit": JournalCommit[AgentEvent],
     "schedules_commit": JournalCommit[ScheduleEvent],
     "subscriptions_commit": JournalCommit[SubscriptionEvent],
+    "keys_commit": JournalCommit[KeyEvent],
     "checkpoints_commit": JournalCommit[CheckpointEvent],
     "memory_request": MemoryRequest,
     "memory_reply": MemoryReply,

@@ -1,0 +1,79 @@
+"""Lets each request in as its caller, and ends it if that caller's key stops being good."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+
+from litestar.exceptions import HTTPException, NotAuthorizedException
+from litestar.handlers import BaseRouteHandler
+
+from threadline.client import Client
+from threadline.errors import ThreadlineError
+from threadline.store import Store
+from threadline.store.subjects import DEFAULT_TENANT
+from threadline.tables import Tables
+from threadline_gateway.access import Access
+from threadline_gateway.context import Connection, Context, context_of
+from threadline_gateway.metrics import Metrics
+from threadline_gateway.rates import Rates
+from threadline_gateway.roles import STRANGER
+
+RECHECK_SECONDS = 5.0
+MAX_CLIENTS_KEPT = 1024
+
+
+class Door:
+    def __init__(self, store: Store, tables: Tables, access: Access, rates: Rates) -> None:
+        self.access = access
+        self.metrics = Metrics()
+        self.inside: set[Context] = set()
+        self._client_of = lru_cache(MAX_CLIENTS_KEPT)(partial(Client, store))
+        self._context = partial(Context, self._client_of(DEFAULT_TENANT), tables, self.metrics, access, rates)
+        self._is_closing = False
+
+    @contextmanager
+    def visit(self) -> Iterator[Context]:
+        """Its caller is a stranger until `guard` has run."""
+        self.inside.add(context := self._context())
+        if self._is_closing:
+            context.closing.set()
+        try:
+            yield context
+        finally:
+            self.inside.remove(context)
+
+    async def guard(self, connection: Connection, handler: BaseRouteHandler) -> None:
+        context, roles = context_of(connection), handler.opt.get("roles")
+        secret = self.access.secret_in(connection)
+        try:
+            context.caller, context.secret = await self.access.identify(secret), secret
+        except (HTTPException, ThreadlineError):
+            if roles:
+                raise
+        if roles:
+            context.client = self._client_of(context.caller.tenant)
+            context.admit()
+            context.caller.require(*roles)
+        elif context.caller is not STRANGER:
+            context.client = self._client_of(context.caller.tenant)
+
+    async def keep_watch(self) -> None:
+        while True:
+            await asyncio.sleep(RECHECK_SECONDS)
+            await self.access.keyring.refresh()
+            inside, refused = [each for each in self.inside if each.caller is not STRANGER], set()
+            for secret in {each.secret for each in inside}:
+                with suppress(ThreadlineError):  # An outage revokes nothing.
+                    try:
+                        await self.access.identify(secret)
+                    except NotAuthorizedException:
+                        refused.add(secret)
+            for context in inside:
+                if context.secret in refused:
+                    context.closing.set()
+
+    def close(self) -> None:
+        self._is_closing = True
+        for context in self.inside:
+            context.closing.set()
