@@ -1,4 +1,4 @@
-"""Reading the projector's tables, over one connection that is opened when it is needed."""
+"""Reading the projector's tables, over a few connections that are opened when they are needed."""
 
 import asyncio
 from collections.abc import Mapping
@@ -21,6 +21,7 @@ log = structlog.get_logger()
 QUERY_SECONDS = 2.0
 CATCH_UP_SECONDS = 3.0
 POLL_SECONDS = 0.025
+MAX_CONNECTIONS = 8
 
 _PROGRESS = sql.SQL("select sequence, halted from {schema}.progress where stream = 'log'")
 _WAITING = sql.SQL("""
@@ -64,18 +65,19 @@ class Tables:
         self._reader = reader
         self._url = url
         self._schema = sql.Identifier(schema)
-        self._connection: AsyncConnection | None = None
-        self._turn = asyncio.Lock()
+        self._idle: list[AsyncConnection] = []
+        self._turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self._tasks = Tasks()
         self._is_failing = False
 
     async def aclose(self) -> None:
         await self._tasks.cancel()
-        await self._disconnect()
+        while self._idle:
+            await self._idle.pop().close()
 
     async def progress(self) -> Progress:
         """How far into the log the tables reach."""
-        rows = await self._read(_PROGRESS, {})
+        rows = await self.read(_PROGRESS, {})
         return Progress(*rows[0]) if rows else Progress()
 
     async def catch_up(self, store: Store) -> None:
@@ -99,47 +101,62 @@ class Tables:
     async def waiting(self, tenant: str, after: tuple[float, str], limit: int) -> tuple[list[Waiting], bool]:
         """The oldest items after a (`since`, `id`), and whether more follow."""
         since, id = after
-        rows = await self._read(
+        rows = await self.read(
             _WAITING, {"tenant": tenant, "since": since, "id": id, "limit": limit, "bytes": MAX_VALUE_BYTES}
         )
         items = [structs.replace(Waiting(*row[:-2]), origin=row[-2] and Origin(**row[-2])) for row in rows]
         return items, bool(rows) and rows[0][-1] > len(rows)
 
-    async def _read(self, query: sql.SQL, parameters: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    async def read(self, query: sql.SQL | sql.Composed, parameters: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+        """The rows of any query, in which `{schema}` stands for the tables' schema. It must filter by tenant itself."""
         if self._url is None:
             raise UnavailableError(f"This {self._reader} has no database. Set THREADLINE_DATABASE_URL, and restart it.")
         # In a task of its own, since psycopg takes many seconds to give up a query on a server that has frozen.
-        reading = self._tasks.spawn(self._execute(self._url, query.format(schema=self._schema), parameters))
-        await asyncio.wait([reading], timeout=QUERY_SECONDS)
-        if reading.cancel() or (rows := reading.result()) is None:
+        reading = self._tasks.spawn(self._execute(self._url, self._in_schema(query), parameters))
+        try:
+            await asyncio.wait([reading], timeout=QUERY_SECONDS)
+        finally:
+            was_cut_short = reading.cancel()
+        if was_cut_short or (rows := reading.result()) is None:
             raise UnavailableError("Postgres does not answer. Runs go on without it; try this again when it is back.")
         return rows
+
+    def _in_schema(self, query: sql.Composable) -> sql.Composed:
+        if isinstance(query, sql.Composed):
+            return sql.Composed([self._in_schema(part) for part in query])
+        return query.format(schema=self._schema) if isinstance(query, sql.SQL) else sql.Composed([query])
 
     async def _execute(
         self, url: str, query: sql.Composed, parameters: Mapping[str, Any]
     ) -> list[tuple[Any, ...]] | None:
-        async with self._turn:
+        async with self._turns:
             # Only using a connection shows that Postgres has restarted since, so a kept one gets a second try.
-            for _ in range(2 if self._connection else 1):
+            for kept in [self._idle.pop(), None] if self._idle else [None]:
                 try:
-                    self._connection = self._connection or await AsyncConnection.connect(
+                    connection = kept or await AsyncConnection.connect(
                         url, autocommit=True, application_name=f"threadline-{self._reader}", client_encoding="UTF8"
                     )
-                    rows = await (await self._connection.execute(query, parameters)).fetchall()
-                except psycopg.errors.UndefinedTable:
-                    rows = []  # The projector has yet to create it.
+                    rows = await self._fetch(connection, query, parameters)
                 except (psycopg.Error, UnicodeError) as error:
                     if not self._is_failing:
                         # Only the type, since libpq's complaint about a malformed URL quotes it.
                         log.warning("cannot read the database in THREADLINE_DATABASE_URL", error=type(error).__name__)
                     self._is_failing = True
-                    await self._disconnect()
                     continue
                 self._is_failing = False
                 return rows
         return None
 
-    async def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
+    async def _fetch(
+        self, connection: AsyncConnection, query: sql.Composed, parameters: Mapping[str, Any]
+    ) -> list[tuple[Any, ...]]:
+        """Keeps the connection for the next reader, unless the query failed or was given up."""
+        try:
+            rows = await (await connection.execute(query, parameters)).fetchall()
+        except psycopg.errors.UndefinedTable:
+            rows = []  # The projector has yet to create it.
+        except BaseException:
             await connection.close()
+            raise
+        self._idle.append(connection)
+        return rows
