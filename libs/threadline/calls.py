@@ -91,3 +91,5 @@ class Delta(Record, frozen=True, forbid_unknown_fields=False):
     attempt: int
     kind: Literal["text", "reasoning", "reset", "progress"]
     text: str = ""
+    offset: int = 0
+    """How many characters (code points) of this kind came before it, since the last reset. It shows a gap."""

@@ -35,19 +35,24 @@ class Deltas:
         self._store = store
         self._call = call
         self._subject = store.subjects.deltas(call.address)
-        self._has_shown = False
+        self._written: dict[str, int] = {}
 
     async def show(self, piece: tuple[Literal["text", "reasoning", "reset"], str]) -> None:
         call = self._call
         if isinstance(call.request, ModelRequest) and call.request.quiet:
             return
-        self._has_shown = True
-        await self._store.bus.publish(self._subject, encode(Delta(call.run, call.step, call.attempt, *piece)))
+        kind, text = piece
+        offset = self._written.get(kind, 0)
+        if kind == "reset":
+            self._written.clear()
+        else:
+            self._written[kind] = offset + len(text)
+        delta = Delta(call.run, call.step, call.attempt, kind, text, offset)
+        await self._store.bus.publish(self._subject, encode(delta))
 
     async def take_back(self) -> None:
-        if self._has_shown:
+        if self._written:
             await self.show(("reset", ""))
-            self._has_shown = False
 
 
 class Completion:

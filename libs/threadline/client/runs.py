@@ -2,8 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Unpack
 
 from msgspec import structs
@@ -58,10 +58,7 @@ class Runs:
         self, agent: str, input: Any, *, held: bool = False, **arguments: Unpack[Asking]
     ) -> AsyncGenerator[Update, None]:
         """Start a run as `run` does, and follow it as `watch` does."""
-        check_callable(agent)
-        watch, start = await self._prepare(agent, input, arguments, detail="*")
-        async with watch:
-            await watch.start(agent, start, self._room)
+        async with started(self, agent, input, arguments) as watch:
             async for update in self._updates(watch, held):
                 yield update
 
@@ -261,6 +258,16 @@ class Runs:
 async def run_checked(client: Runs, agent: str, input: Any, *, wait: float | None, **arguments: Unpack[Asking]) -> Run:
     """As `client.run`, for input that Threadline has made itself. So `agent` may be a built-in workflow."""
     return await client._start(agent, input, arguments, wait)
+
+
+@asynccontextmanager
+async def started(client: Runs, agent: str, input: Any, arguments: Asking) -> AsyncIterator[Watch]:
+    """Start a run under a watch that began first, and so misses no delta."""
+    check_callable(agent)
+    watch, start = await client._prepare(agent, input, arguments, detail="*")
+    async with watch:
+        await watch.start(agent, start, client._room)
+        yield watch
 
 
 def check_callable(agent: str) -> None:
