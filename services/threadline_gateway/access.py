@@ -68,7 +68,7 @@ class Access:
         for offered in map(str.strip, headers.get("sec-websocket-protocol", "").split(",")):
             if offered.startswith(SUBPROTOCOL):
                 return offered.removeprefix(SUBPROTOCOL)
-        if "cookie" in headers and _is_own_page(headers, is_safe=connection.scope.get("method") in ("GET", "HEAD")):
+        if "cookie" in headers and is_own_page(headers, is_safe=connection.scope.get("method") in ("GET", "HEAD")):
             return connection.cookies.get(COOKIE)
         return None
 
@@ -89,7 +89,7 @@ class Access:
             )
 
 
-def _is_own_page(headers: Mapping[str, str], *, is_safe: bool) -> bool:
+def is_own_page(headers: Mapping[str, str], *, is_safe: bool) -> bool:
     """A browser adds a cookie to what any page of the same site asks for, such as one on another port."""
     if site := headers.get("sec-fetch-site"):
         return site == "same-origin" or (is_safe and site == "none")

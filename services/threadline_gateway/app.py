@@ -8,7 +8,9 @@ from litestar.response.base import ASGIResponse
 from litestar.types import Message, Receive, Scope, Send
 
 from threadline.errors import UnavailableError
-from threadline_gateway import agents, events, health, memory, registries, runs, schedules, topics, waiting
+from threadline_gateway import agents, console, events, health, memory, registries, runs, schedules, topics, waiting
+from threadline_gateway.console.pages import redirect
+from threadline_gateway.console.sessions import error_reply, wants_page
 from threadline_gateway.context import Request
 from threadline_gateway.door import Door
 from threadline_gateway.openapi import OPERATIONS
@@ -21,7 +23,9 @@ EXPOSED_HEADERS = ["*"]
 
 
 @get("/", opt=needs("run", "approve", "read"))
-async def get_index() -> ASGIResponse:
+async def get_index(request: Request) -> ASGIResponse:
+    if wants_page(request):
+        return redirect("/console")
     routes = [{"method": each.method, "path": each.path, "summary": each.summary} for each in OPERATIONS]
     return json_reply({"name": "Threadline", "routes": routes})
 
@@ -60,10 +64,10 @@ class App:
         self._metrics.open_requests.set_function(lambda: len(door.inside))
         origins = door.access.origins
         self.router = Litestar(
-            ROUTES,
+            (*ROUTES, *console.ROUTES),
             guards=[door.guard],
             cors_config=CORSConfig(allow_origins=origins, expose_headers=EXPOSED_HEADERS) if origins else None,
-            exception_handlers={Exception: problem_reply},
+            exception_handlers={Exception: error_reply},
             openapi_config=None,
             logging_config=None,
         )

@@ -63,7 +63,7 @@ def wait_seconds(given: str | float | None) -> float:
 
 
 async def json_body(request: Request, form: type[T], *, is_optional: bool = False) -> T:
-    body = await _body(request)
+    body = await raw_body(request)
     try:
         return msgspec.json.decode(b"{}" if is_optional and not body else body, type=form)
     except msgspec.ValidationError as error:
@@ -75,7 +75,7 @@ async def json_body(request: Request, form: type[T], *, is_optional: bool = Fals
         raise InvalidError(f"The body nests deeper than the limit of {MAX_DEPTH} levels.") from None
 
 
-async def _body(request: Request) -> bytearray:
+async def raw_body(request: Request) -> bytearray:
     body = bytearray()
     # A declared length is refused before anything is read, so a client that asked whether to go on sends nothing.
     _check_size(request.content_length or 0)
