@@ -1,19 +1,49 @@
-"""A service's log: one line for each entry on standard error, with any traceback indented below it."""
+"""A process's log. Each entry is cleaned once, written to standard error, and handed to any other sinks."""
 
 import logging
 import os
 import re
 import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Literal
 
+import msgspec
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
 from threadline.config.redaction import redact, secrets_in
 
 MAX_VALUE_CHARACTERS = 4000
+MAX_TRACEBACK_CHARACTERS = 32_000
+MAX_FIELDS = 32
 
 # Control characters, line separators, the marks that reorder text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBERS = (bool, int, float)
+_SUBJECTS = ("tenant", "thread", "run")
+
+Format = Literal["text", "json"]
+
+
+class LogEntry(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Its text has no secrets and nothing that a terminal would obey."""
+
+    at: float
+    """Seconds since the Unix epoch."""
+    level: str
+    message: str
+    service: str = ""
+    pid: int = 0
+    tenant: str | None = None
+    thread: str | None = None
+    run: str | None = None
+    fields: dict[str, str | int | float | bool | None] = {}
+    traceback: str = ""
+
+
+Sink = Callable[[LogEntry], None]
+"""Called on the thread that logs, so it must not wait."""
 
 
 def escape(text: str, keep: str = "") -> str:
@@ -21,34 +51,79 @@ def escape(text: str, keep: str = "") -> str:
     return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
-class _Renderer:
-    def __init__(self) -> None:
-        self._secrets = secrets_in(os.environ)
+def as_text(entry: LogEntry) -> str:
+    words = [time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(entry.at)), f"{entry.level:<7}", entry.message]
+    for key, value in {**entry.fields, **subjects_of(entry)}.items():
+        words.append(f"{key}={value!r}" if isinstance(value, str) and " " in value else f"{key}={value}")
+    # The indent keeps a line of an exception's message from passing for an entry.
+    return "\n    ".join([" ".join(words), *entry.traceback.splitlines()])
 
-    def __call__(self, logger: WrappedLogger, method: str, entry: EventDict) -> str:
-        trace = redact(entry.pop("exception", ""), self._secrets)
-        words = [entry.pop("timestamp"), f"{entry.pop('level'):<7}", self._text(entry.pop("event", ""))]
-        for key, value in entry.items():
-            text = self._text(value)
-            words.append(f"{key}={text!r}" if isinstance(value, str) and " " in text else f"{key}={text}")
-        # The indent keeps a line of an exception's message from passing for an entry.
-        return "\n    ".join(map(escape, [" ".join(words), *trace.splitlines()]))
+
+def as_json(entry: LogEntry) -> str:
+    own = {
+        "time": f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(entry.at))}.{int(entry.at % 1 * 1000):03}Z",
+        "level": entry.level,
+        "message": entry.message,
+        "service": entry.service,
+        "pid": entry.pid,
+        **subjects_of(entry),
+    }
+    more = {key: value for key, value in entry.fields.items() if key not in own}
+    return msgspec.json.encode(own | more | ({"traceback": entry.traceback} if entry.traceback else {})).decode()
+
+
+def subjects_of(entry: LogEntry) -> dict[str, str]:
+    """Its tenant, thread and run, as far as it has them."""
+    return {key: value for key in _SUBJECTS if (value := getattr(entry, key)) is not None}
+
+
+class _Renderer:
+    def __init__(self, service: str, form: Format, sinks: Sequence[Sink]) -> None:
+        self._secrets = secrets_in(os.environ)
+        self._service = service
+        self._write = as_json if form == "json" else as_text
+        self._sinks = sinks
+
+    def __call__(self, logger: WrappedLogger, method: str, given: EventDict) -> str:
+        trace = redact(given.pop("exception", ""), self._secrets)[-MAX_TRACEBACK_CHARACTERS:]
+        tenant, thread, run = (None if (id := given.pop(key, None)) is None else self._text(id) for key in _SUBJECTS)
+        entry = LogEntry(
+            time.time(),
+            given.pop("level"),
+            self._text(given.pop("event", "")),
+            self._service,
+            os.getpid(),
+            tenant,
+            thread,
+            run,
+            {self._text(key): self._value(given[key]) for key in list(given)[:MAX_FIELDS]},
+            "\n".join(map(escape, trace.splitlines())),
+        )
+        for sink in self._sinks:
+            sink(entry)
+        return self._write(entry)
+
+    def _value(self, value: object) -> str | int | float | bool | None:
+        if value is None or (isinstance(value, int | float) and type(value) in _NUMBERS and abs(value) < 2**63):
+            return value
+        return self._text(value)
 
     def _text(self, value: object) -> str:
         text = redact(str(value), self._secrets)
-        return text if len(text) <= MAX_VALUE_CHARACTERS else f"{text[:MAX_VALUE_CHARACTERS]}..."
+        return escape(text if len(text) <= MAX_VALUE_CHARACTERS else f"{text[:MAX_VALUE_CHARACTERS]}...")
 
 
-def configure_logging(level: str = "info") -> None:
+def configure_logging(
+    level: str = "info", *, service: str = "", form: Format = "text", sinks: Sequence[Sink] = ()
+) -> None:
     """Sets up structlog, and gives what libraries log through `logging` the same form."""
     number = logging.getLevelNamesMapping()[level.upper()]
     describe: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("%Y-%m-%dT%H:%M:%SZ"),
         structlog.processors.format_exc_info,  # The standard library's traceback, which has no locals.
     ]
-    render = _Renderer()
+    render = _Renderer(service, form, sinks)
     structlog.configure(
         processors=[*describe, render],
         wrapper_class=structlog.make_filtering_bound_logger(number),

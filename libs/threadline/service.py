@@ -13,6 +13,7 @@ from threadline.bus.nats import NatsBus
 from threadline.presence import PING_SECONDS, announce
 from threadline.settings import Settings
 from threadline.store import Store
+from threadline.telemetry.recent import RING
 
 log = structlog.get_logger()
 
@@ -41,6 +42,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
     try:
         store = Store(bus, settings.namespace)
         await store.declare()
+        await RING.serve(store)
         async with service(store) as serves:
             presence = await announce(store, name, serves)
             await bus.request(store.subjects.ping(name), b"", PING_SECONDS)  # The server now has every subscription.

@@ -217,6 +217,10 @@ class Bus(ABC):
         """Up to `limit` matches after a sequence, in order and with no gap. It may stop short of the newest."""
 
     @abstractmethod
+    async def stored_at(self, stream: str, sequence: int) -> float | None:
+        """When a message was stored, on the server's clock. None if it is gone."""
+
+    @abstractmethod
     async def delete(self, stream: str, sequence: int, *, overwrite: bool = True) -> None:
         """With `overwrite`, its bytes leave the disk now, at the cost of writing their whole file again."""
 

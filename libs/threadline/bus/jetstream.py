@@ -26,6 +26,7 @@ class ApiMessage(Struct):
     subject: str
     seq: int
     data: str = ""
+    time: str = ""
 
 
 class Limits(Struct):

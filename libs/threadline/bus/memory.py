@@ -128,6 +128,10 @@ class MemoryBus(Bus):
 
         return await self.ask(read)
 
+    async def stored_at(self, stream: str, sequence: int) -> float | None:
+        source = await self.ask(lambda: self.server.stream(stream))
+        return source.times[sequence] if source.get(sequence) else None
+
     async def delete(self, stream: str, sequence: int, *, overwrite: bool = True) -> None:
         await self.ask(lambda: self.server.stream(stream).delete(sequence))
 

@@ -43,6 +43,7 @@ class MemoryStream:
     def __init__(self, spec: Stream) -> None:
         self.spec = spec
         self.messages: list[Stored] = []
+        self.times: dict[int, float] = {}
         self.last_sequence = spec.first_sequence - 1
 
     def find(self, pattern: str, after: int = 0) -> Iterator[Stored]:
@@ -163,6 +164,7 @@ class MemoryServer:
         spec = stream.spec
         sequence = stream.last_sequence = stream.last_sequence + 1
         stream.messages.append(Stored(subject, sequence, data))
+        stream.times[sequence] = self.now()
         if spec.max_age:
             asyncio.get_running_loop().call_later(spec.max_age, stream.delete, sequence)
         if spec.echo:

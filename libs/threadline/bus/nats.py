@@ -205,6 +205,10 @@ class NatsBus(Bus):
             raise UnavailableError(f"NATS did not answer a read of the stream {stream}.")
         return found
 
+    async def stored_at(self, stream: str, sequence: int) -> float | None:
+        found = (await self._manage(f"STREAM.MSG.GET.{stream}", {"seq": sequence}, *_NO_MESSAGE)).message
+        return datetime.fromisoformat(found.time).timestamp() if found else None
+
     async def delete(self, stream: str, sequence: int, *, overwrite: bool = True) -> None:
         await self._manage(f"STREAM.MSG.DELETE.{stream}", {"seq": sequence, "no_erase": not overwrite}, *_NO_MESSAGE)
 

@@ -65,6 +65,7 @@ class Subjects:
         self.memory_calls = f"{ns}.call.memory"
         self.agent_checks = f"{ns}.call.agents"
         self.erasures = f"{ns}.erased"
+        self.recent_logs = f"{ns}.call.logs"
         self.roll_call = f"{ns}.ping"
         self.streams = (
             Stream(self.LOG, self.every_log, echo=(self.every_log, f"{ns}.feed.*.*.commit")),

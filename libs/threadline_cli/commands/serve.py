@@ -29,7 +29,8 @@ def serve(
     """
     from threadline.logs import configure_logging
     from threadline.settings import load_settings
+    from threadline.telemetry.recent import RING
 
     settings = load_settings()
-    configure_logging(settings.log_level)
+    configure_logging(settings.log_level, service=service.value, sinks=[RING.add])
     importlib.import_module(f"threadline_{service}.main").main(directory.resolve(), settings)
