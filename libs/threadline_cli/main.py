@@ -22,6 +22,7 @@ from threadline_cli.commands.events import Paced, events
 from threadline_cli.commands.fork import fork
 from threadline_cli.commands.graph import graph
 from threadline_cli.commands.init import init
+from threadline_cli.commands.keys import keys
 from threadline_cli.commands.memory import memory
 from threadline_cli.commands.pausing import pause, resume
 from threadline_cli.commands.rebuild import rebuild
@@ -103,6 +104,7 @@ app.add_typer(agents, name="agents")
 app.add_typer(topics, name="topics")
 app.add_typer(schedules, name="schedules")
 app.add_typer(checkpoints, name="checkpoints")
+app.add_typer(keys, name="keys")
 app.add_typer(memory, name="memory")
 
 

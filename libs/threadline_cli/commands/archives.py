@@ -96,12 +96,13 @@ def restore(
 
 
 def _report(verb: str, receipt: "Imported", as_json: bool) -> None:
-    from threadline.store.subjects import DEFAULT_TENANT
+    from threadline_cli.connection import own_tenant
     from threadline_cli.terminal.output import print_json, printable
 
     def resuming(command: str, tenant: str, *names: str) -> str:
         words = shlex.join(["--"] * any(name.startswith("-") for name in names) + list(names))
-        return f"threadline {command} {words}" if tenant == DEFAULT_TENANT else f"{words}, of the tenant {tenant!r}"
+        setting = "" if tenant == own_tenant() else f"THREADLINE_TENANT={shlex.quote(tenant)} "
+        return f"{setting}threadline {command} {words}"
 
     if as_json:
         print_json(receipt)

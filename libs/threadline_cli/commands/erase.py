@@ -25,17 +25,14 @@ def erase(
     as_json: Annotated[bool, typer.Option("--json", help="Print the receipt as JSON.")] = False,
 ) -> None:
     """Erase a thread, a user or a tenant from every store, for good."""
-    from threadline.client import connect
     from threadline.client.connecting import locate
-    from threadline.logs import configure_logging
-    from threadline.store.subjects import DEFAULT_TENANT
+    from threadline_cli.connection import connection
     from threadline_cli.terminal.output import notice, print_json, printable
 
     if (thread is not None and user is not None) or (thread, user, tenant) == (None, None, None):
         raise SetupError("Name one thing to erase: THREAD, --user USER or --tenant TENANT.")
     whole, url = tenant if thread is None and user is None else None, locate().database_url
-    configure_logging("warning")
-    with connect(tenant=DEFAULT_TENANT if tenant is None else tenant) as client:
+    with connection(tenant=tenant) as client:
         if not yes:
             notice(_describe(client.erase(thread, user=user, tenant=whole, preview=True, database_url=url)))
             if not sys.stdin.isatty():

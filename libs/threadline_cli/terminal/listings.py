@@ -9,6 +9,7 @@ from rich.text import Text
 
 from threadline.client.checkpoints import Checkpoint
 from threadline.client.directory import ListedAgent, ListedProvider, ListedToolbox
+from threadline.client.keys import ListedKey
 from threadline.client.schedules import ListedSchedule
 from threadline.core.runs import Waiting
 from threadline.logs import escape
@@ -72,6 +73,11 @@ def print_checkpoints(checkpoints: Sequence[Checkpoint]) -> None:
         for each in checkpoints
     ]
     _print_table(("checkpoint", "kind", "event", "saved"), rows, if_none="None is named, and no run has ended.")
+
+
+def print_keys(keys: Sequence[ListedKey]) -> None:
+    rows = [(each.name, _join(each.roles), _moment(each.created), _moment(each.expires)) for each in keys]
+    _print_table(("key", "roles", "created", "expires"), rows, if_none="This tenant has no key.")
 
 
 def print_toolboxes(toolboxes: Sequence[ListedToolbox]) -> None:
