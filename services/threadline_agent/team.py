@@ -7,6 +7,7 @@ from threadline.agents import AGENTS_PLACEHOLDER, Agent, listed_agents
 from threadline.core.loop.definition import TRANSFER, Definition
 from threadline.core.steps import ToolSpec
 from threadline.errors import SetupError
+from threadline.patterns.structure import structure_of
 from threadline.plugins import Deny, Plugin, ToolRequest
 from threadline.plugins.calling import call
 from threadline.store.registry import AgentInfo
@@ -76,6 +77,7 @@ def describe(agent: AnyAgent) -> AgentInfo:
         capabilities=tuple(agent.capabilities),
         requires=tuple(agent.requires),
         topics=tuple(agent.topics),
+        structure=structure_of(agent),
     )
 
 

@@ -3,6 +3,7 @@
 chaining, fanning, routing, planning, refining, graphs     one pattern each
 wiring, conditions                                         a graph as data, and its checks
 pattern, deciding, wording                                 what they share
+structure                                                  an agent's parts and arrows, as it registers them
 mermaid                                                    any agent, as a diagram
 """
 

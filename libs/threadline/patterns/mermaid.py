@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from itertools import count, pairwise
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any
 
 from threadline.agents import Agent
 from threadline.composition.parts import Part, label_of
 from threadline.errors import TooLargeError
-from threadline.patterns.pattern import Arrow, Known, Pattern, found
+from threadline.patterns.pattern import Known, found
+from threadline.patterns.structure import OPERATORS, Ends, wiring_of
 from threadline.runnable import Runnable
 from threadline.workflows.declaration import Workflow
 
@@ -18,13 +19,6 @@ MAX_DEPTH = 100
 # Mermaid reads HTML, Markdown, formulas, icons and its own directives in a label, even within quotes.
 _SPECIAL = re.compile(r"[^\w .,()-]|(?<![^\W_])_|_(?![^\W_])|^-|(?<=\d)[.)](?= |$)|(?<=direction) |(?<=www)\.")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-class _Ends(NamedTuple):
-    """The boxes at which something begins and ends."""
-
-    entries: list[str]
-    exits: list[str]
 
 
 def mermaid(agent: Part, known: Known | None = None) -> str:
@@ -39,11 +33,11 @@ class _Diagram:
         self.boxes: list[str] = []
         self.arrows: list[str] = []
         self._known = known
-        self._drawn: dict[str, _Ends] = {}
+        self._drawn: dict[str, Ends[str]] = {}
         self._levels = 0
         self._ids = (f"n{number}" for number in count(1))
 
-    def draw(self, given: Part, indent: int, title: str = "") -> _Ends:
+    def draw(self, given: Part, indent: int, title: str = "") -> Ends[str]:
         if self._levels >= MAX_DEPTH or len(self.boxes) + len(self.arrows) > MAX_LINES:
             raise TooLargeError(f"The diagram is over {MAX_LINES} lines or {MAX_DEPTH} levels. Draw one of its parts.")
         self._levels += 1
@@ -51,7 +45,7 @@ class _Diagram:
         self._levels -= 1
         return ends
 
-    def _draw(self, given: Part, indent: int, title: str) -> _Ends:
+    def _draw(self, given: Part, indent: int, title: str) -> Ends[str]:
         part, name = found(given, self._known), label_of(given)
         text = name if title in ("", name) else f"{title}: {name}"
         if isinstance(part, str):
@@ -60,14 +54,14 @@ class _Diagram:
             return self._box("[]", text, indent) if name in self._drawn else self._agent(part, text, indent)
         if not part.parts:
             return self._box("()", text, indent)
-        if name in ("then", "zip", "or_else", "cond") and text == name:
+        if name in OPERATORS and text == name:
             return self._inside(part, indent)
         return self._framed(part, text, indent)
 
-    def _agent(self, agent: Agent[Any, Any], text: str, indent: int) -> _Ends:
+    def _agent(self, agent: Agent[Any, Any], text: str, indent: int) -> Ends[str]:
         body = agent.body if isinstance(agent, Workflow) else None
         if body is not None and body.parts:
-            own = self._drawn[agent.name] = _Ends([], [])
+            own = self._drawn[agent.name] = Ends[str]([], [])
             inside = self._framed(body, f"{text} ({body.label})", indent, own)
         else:
             own = inside = self._drawn[agent.name] = self._box("[]", text, indent)
@@ -80,7 +74,7 @@ class _Diagram:
                 self._join(own.exits, ends.entries, label, line)
         return inside
 
-    def _framed(self, flow: Runnable[Any, Any], text: str, indent: int, frame: _Ends | None = None) -> _Ends:
+    def _framed(self, flow: Runnable[Any, Any], text: str, indent: int, frame: Ends[str] | None = None) -> Ends[str]:
         id = next(self._ids)
         for ends in frame or ():
             ends.append(id)
@@ -89,14 +83,12 @@ class _Diagram:
         self.boxes.append(f"{'  ' * indent}end")
         return inside
 
-    def _inside(self, flow: Runnable[Any, Any], indent: int) -> _Ends:
-        arrows = flow.arrows if isinstance(flow, Pattern) else _arrows_of(flow.label, len(flow.parts))
-        titles = flow.titles if isinstance(flow, Pattern) and flow.titles else [""] * len(flow.parts)
-        stages = dict.fromkeys(end for arrow in arrows for end in arrow[:2] if isinstance(end, str))
-        places: dict[int | str, _Ends] = {stage: self._box("{{}}", stage, indent) for stage in stages}
+    def _inside(self, flow: Runnable[Any, Any], indent: int) -> Ends[str]:
+        arrows, titles, stages = wiring_of(flow)
+        places: dict[int | str, Ends[str]] = {stage: self._box("{{}}", stage, indent) for stage in stages}
         for index, (part, title) in enumerate(zip(flow.parts, titles, strict=True)):
             places[index] = self.draw(part, indent, title)
-        whole = _Ends([], [])
+        whole = Ends[str]([], [])
         for source, target, label in arrows:
             if source is not None and target is not None:
                 self._join(places[source].exits, places[target].entries, label)
@@ -106,27 +98,14 @@ class _Diagram:
                 whole.exits.extend(places[source].exits)
         return whole
 
-    def _box(self, shape: str, text: str, indent: int) -> _Ends:
+    def _box(self, shape: str, text: str, indent: int) -> Ends[str]:
         id, half = next(self._ids), len(shape) // 2
         self.boxes.append(f"{'  ' * indent}{id}{shape[:half]}{_quoted(text)}{shape[half:]}")
-        return _Ends([id], [id])
+        return Ends[str]([id], [id])
 
     def _join(self, sources: Sequence[str], targets: Sequence[str], label: str, line: str = "-->") -> None:
         said = f"|{_quoted(label)}|" if label else ""
         self.arrows.append(f"  {' & '.join(sources)} {line}{said} {' & '.join(targets)}")
-
-
-def _arrows_of(label: str, parts: int) -> list[Arrow]:
-    """For a composition. Any other flow is shown with its parts side by side."""
-    indexes = range(parts)
-    if label == "then":
-        return [Arrow(*ends) for ends in pairwise([None, *indexes, None])]
-    exits = [Arrow(index, None) for index in indexes]
-    if label == "or_else":
-        return [Arrow(None, 0), *(Arrow(*ends, "fails") for ends in pairwise(indexes)), *exits]
-    if label == "cond" and parts == 2:
-        return [Arrow(None, "cond"), Arrow("cond", 0, "yes"), Arrow("cond", 1, "no"), *exits]
-    return [*(Arrow(None, index) for index in indexes), *exits]
 
 
 def _quoted(text: str) -> str:

@@ -27,6 +27,36 @@ class Info(Record, frozen=True, forbid_unknown_fields=False):
     name: str
 
 
+class Node(Record, frozen=True, forbid_unknown_fields=False):
+    kind: str
+    """`start`, `end`, `self`, `agent`, `function`, or `stage` for what a pattern does itself."""
+    name: str
+    title: str = ""
+    """What its graph calls it, which is its key in `Run.statuses`."""
+    within: str = ""
+    """The innermost pattern or wrapper around it, such as `retry`, unless that is the agent itself."""
+
+
+class Edge(Record, frozen=True, forbid_unknown_fields=False):
+    """Its ends are indexes of nodes."""
+
+    source: int
+    target: int
+    kind: str = "then"
+    """`then`, `calls` or `handoff`."""
+    label: str = ""
+
+
+class Structure(Record, frozen=True, forbid_unknown_fields=False):
+    """What can be told of an agent without running it. Each agent that it calls is one node."""
+
+    kind: str
+    """`agent`, `workflow`, `composition`, or the name of a pattern."""
+    nodes: tuple[Node, ...] = ()
+    """Empty if there are too many."""
+    edges: tuple[Edge, ...] = ()
+
+
 class AgentInfo(Info, frozen=True):
     description: str = ""
     models: tuple[str, ...] = ()
@@ -39,6 +69,7 @@ class AgentInfo(Info, frozen=True):
     capabilities: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
     topics: tuple[str, ...] = ()
+    structure: Structure | None = None
 
 
 class ToolInfo(Info, frozen=True):
