@@ -40,8 +40,8 @@ class Recording:
         inherited = self.inherited
         started = islice((event for commit in self.commits for event in commit.events), inherited, None)
         effects = [step.effect for run in self.at(inherited).started for step in run.open_steps]
-        effects += [event.effect for event in started if isinstance(event, ev.StepStarted)]
-        return [effect.thread for effect in effects if isinstance(effect, CallAgent)]
+        effects += [event.effect for event in started if type(event) is ev.StepStarted]
+        return [effect.thread for effect in effects if type(effect) is CallAgent]
 
     def entries(self) -> Iterator[ev.Entry]:
         for commit in self.commits:

@@ -153,7 +153,7 @@ class RunState(Struct, omit_defaults=True):
 
     @property
     def own_steps(self) -> list[Step]:
-        return [self.steps[id] for id in self.own]
+        return [self.steps[id] for id in self.own] if self.own else []
 
     @property
     def is_idle(self) -> bool:
@@ -163,11 +163,14 @@ class RunState(Struct, omit_defaults=True):
     @property
     def asks(self) -> list[tuple[Step, Ask]]:
         """The questions that a person has yet to answer."""
-        return [(step, step.effect) for step in self.own_steps if isinstance(step.effect, Ask)]
+        return [(step, step.effect) for step in self.own_steps if type(step.effect) is Ask] if self.own else []
 
     def asking(self, reason: Reason) -> Step | None:
         """Its own question of this kind, and not a child's."""
-        return next((step for step, ask in self.asks if ask.reason == reason and ask.origin is None), None)
+        for step, ask in self.asks:
+            if ask.reason == reason and ask.origin is None:
+                return step
+        return None
 
     @property
     def waits_only_for_people(self) -> bool:

@@ -40,7 +40,7 @@ def replay(
 
     Exits 0 if it does the same, and 1 with the first difference if not. It runs in this process, so breakpoint() works.
     """
-    import asyncio
+    import uvloop
 
     from threadline_cli.replaying.session import Wishes, run_replay
 
@@ -51,4 +51,4 @@ def replay(
     if model is not None and not live_model:
         raise SetupError("--model needs --live-model, since a plain replay asks no model.")
     wishes = Wishes(source, agent, last or DEFAULT_LAST, directory, live_model, model, recorded_hooks, as_json)
-    raise typer.Exit(Exit.OK if asyncio.run(run_replay(wishes)) else Exit.FAILED)
+    raise typer.Exit(Exit.OK if uvloop.run(run_replay(wishes)) else Exit.FAILED)

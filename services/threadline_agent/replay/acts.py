@@ -90,8 +90,6 @@ def _of_effect(effect: steps.Effect) -> dict[str, Any]:
 
 def first_unlike(then: Act, now: Act) -> tuple[str, Any, Any] | None:
     """The aspect in which two acts differ, as it was and as it is."""
-    if then.event == now.event and then.state == now.state:
-        return None
     old, new = gist(then), gist(now)
     if old["step"] != new["step"]:
         return "step", old["step"], new["step"]

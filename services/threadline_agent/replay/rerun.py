@@ -57,9 +57,13 @@ class Rerun(Rehearsal):
         super().add(event)
         if (key := key_of(event)) is None:
             return
-        assert isinstance(event, ev.RunEvent)
         self.steps += key[1] != END
-        act, recorded = Act(event, self.thread.position, self.now, self.thread.state), self._undone.get(key)
+        recorded = self._undone.get(key)
+        if recorded is not None and recorded.event == event and recorded.state == self.thread.state:
+            del self._undone[key]
+            return
+        assert isinstance(event, ev.RunEvent)
+        act = Act(event, self.thread.position, self.now, self.thread.state)
         if recorded is None:
             if not self._is_cut_short(key[0]):
                 raise _DiffersError(self._extra(key, act))

@@ -117,7 +117,8 @@ class Rehearsal(Draft):
     script: Script
 
     def add(self, event: ev.Event) -> None:
-        if type(event) is ev.StepCompleted and (value := self.script.chances.get(key := (event.run, event.step))):
+        chances = self.script.chances
+        if chances and type(event) is ev.StepCompleted and (value := chances.get(key := (event.run, event.step))):
             recorded = self.script.acts[key].event
             if isinstance(recorded, ev.StepStarted) and recorded.effect == self._effect(event):
                 event = ev.StepCompleted(*key, value)
