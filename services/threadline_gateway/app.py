@@ -1,6 +1,7 @@
 """The routes, and what every request passes on its way to one."""
 
 import time
+from functools import cache
 
 from litestar import Litestar, get
 from litestar.config.cors import CORSConfig
@@ -8,18 +9,34 @@ from litestar.response.base import ASGIResponse
 from litestar.types import Message, Receive, Scope, Send
 
 from threadline.errors import UnavailableError
-from threadline_gateway import agents, console, events, health, memory, registries, runs, schedules, topics, waiting
+from threadline_gateway import (
+    agents,
+    checkpoints,
+    console,
+    events,
+    health,
+    memory,
+    registries,
+    runs,
+    schedules,
+    threads,
+    topics,
+    waiting,
+    websocket,
+)
 from threadline_gateway.console.pages import redirect
 from threadline_gateway.console.sessions import error_reply, wants_page
 from threadline_gateway.context import Request
 from threadline_gateway.door import Door
-from threadline_gateway.openapi import OPERATIONS
+from threadline_gateway.openapi import OPERATIONS, document
 from threadline_gateway.replies import json_reply, problem_reply
 from threadline_gateway.roles import needs
 
 MAX_OPEN_REQUESTS = 10_000
 TRY_AGAIN_LATER = 1013
 EXPOSED_HEADERS = ["*"]
+
+_document = cache(document)
 
 
 @get("/", opt=needs("run", "approve", "read"))
@@ -28,6 +45,11 @@ async def get_index(request: Request) -> ASGIResponse:
         return redirect("/console")
     routes = [{"method": each.method, "path": each.path, "summary": each.summary} for each in OPERATIONS]
     return json_reply({"name": "Threadline", "routes": routes})
+
+
+@get("/openapi.json", opt=needs("run", "approve", "read"))
+async def get_document() -> ASGIResponse:
+    return json_reply(_document())
 
 
 ROUTES = (
@@ -51,6 +73,9 @@ ROUTES = (
     health.get_health,
     health.get_readiness,
     health.get_metrics,
+    *threads.ROUTES,
+    *checkpoints.ROUTES,
+    get_document,
     get_index,
 )
 
@@ -64,10 +89,11 @@ class App:
         self._metrics.open_requests.set_function(lambda: len(door.inside))
         origins = door.access.origins
         self.router = Litestar(
-            (*ROUTES, *console.ROUTES),
+            (*ROUTES, websocket.converse, *console.ROUTES),
             guards=[door.guard],
             cors_config=CORSConfig(allow_origins=origins, expose_headers=EXPOSED_HEADERS) if origins else None,
             exception_handlers={Exception: error_reply},
+            after_exception=[websocket.note_refusal],
             openapi_config=None,
             logging_config=None,
         )
@@ -86,13 +112,17 @@ class App:
                 self._metrics.count(method, route, message["status"], time.perf_counter() - began)
             await send(message)
 
+        if str(scope["type"]) == "websocket":
+            send = websocket.explaining_refusal(scope, send)
         with self._door.visit() as context:
             scope["state"] = {"context": context}
             if len(self._door.inside) <= MAX_OPEN_REQUESTS:
                 await self.router(scope, receive, count_and_send)
-            elif str(scope["type"]) == "websocket":
+                return
+            full = UnavailableError(f"This gateway has {MAX_OPEN_REQUESTS} requests open, its limit. Try again.")
+            if str(scope["type"]) == "websocket":
+                await websocket.note_refusal(full, scope)
                 await send({"type": "websocket.close", "code": TRY_AGAIN_LATER, "reason": None})
             else:
-                full = UnavailableError(f"This gateway has {MAX_OPEN_REQUESTS} requests open, its limit. Try again.")
                 reply = problem_reply(None, full).to_asgi_response(None, Request(scope, receive, send))
                 await reply(scope, receive, count_and_send)

@@ -2,7 +2,9 @@
 
 import asyncio
 import re
-from typing import TypeVar
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, TypeVar, cast
 from urllib.parse import unquote
 
 import msgspec
@@ -40,6 +42,18 @@ def whole_number(name: str, text: str) -> int:
     return int(text)
 
 
+def moment(request: Request, name: str) -> float | None:
+    if not (given := query(request, name)):
+        return None
+    with suppress(ValueError):
+        return float(given)
+    with suppress(ValueError):
+        # A + that was not percent-encoded arrives as a space.
+        if (time := datetime.fromisoformat(re.sub(r" (?=\d\d:\d\d$)", "+", given))).tzinfo is not None:
+            return time.timestamp()
+    raise InvalidError(f"`{name}` must be a Unix time, or a time with its zone, such as 2030-01-31T09:00:00Z.")
+
+
 def flag(request: Request, name: str) -> bool:
     if (given := query(request, name)) not in (None, "true", "false"):
         raise InvalidError(f"`{name}` must be true or false.")
@@ -64,15 +78,19 @@ def wait_seconds(given: str | float | None) -> float:
 
 async def json_body(request: Request, form: type[T], *, is_optional: bool = False) -> T:
     body = await raw_body(request)
+    return decoded(b"{}" if is_optional and not body else body, form)
+
+
+def decoded(data: bytes | bytearray | str, form: type[T], what: str = "body") -> T:
     try:
-        return msgspec.json.decode(b"{}" if is_optional and not body else body, type=form)
+        return msgspec.json.decode(data, type=form)
     except msgspec.ValidationError as error:
-        fields = ", ".join(form.__annotations__)
-        raise InvalidError(f"{str(error)[:300]}. The body is an object, and its fields are: {fields}.") from None
+        fields = ", ".join(field.encode_name for field in msgspec.structs.fields(cast(Any, form)))
+        raise InvalidError(f"{str(error)[:300]}. The {what} is an object, and its fields are: {fields}.") from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise InvalidError(f"The body must be JSON, in UTF-8. {error}.") from None
+        raise InvalidError(f"The {what} must be JSON, in UTF-8. {error}.") from None
     except RecursionError:
-        raise InvalidError(f"The body nests deeper than the limit of {MAX_DEPTH} levels.") from None
+        raise InvalidError(f"The {what} nests deeper than the limit of {MAX_DEPTH} levels.") from None
 
 
 async def raw_body(request: Request) -> bytearray:

@@ -6,6 +6,7 @@ from litestar import get, post
 from litestar.response.base import ASGIResponse
 from msgspec import Meta, Struct, structs
 
+from threadline.client import Client
 from threadline.core.messages import Media
 from threadline.core.options import Policy
 from threadline.core.runs import Run
@@ -29,9 +30,7 @@ class Attachment(Struct, forbid_unknown_fields=True):
     name: str | None = None
 
 
-class NewRun(Struct, forbid_unknown_fields=True):
-    """`id` is the idempotency key. With `wait`, the reply comes when the run ends or needs a person."""
-
+class RunRequest(Struct, forbid_unknown_fields=True):
     agent: str
     input: Any
     thread: str | None = None
@@ -46,6 +45,11 @@ class NewRun(Struct, forbid_unknown_fields=True):
     budget: Budget | None = None
     timeout: float | None = None
     state: dict[str, Any] | None = None
+
+
+class NewRun(RunRequest):
+    """`id` is the idempotency key. With `wait`, the reply comes when the run ends or needs a person."""
+
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)] | None = None
 
 
@@ -85,23 +89,7 @@ class ThreadState(Struct):
 async def start_run(request: Request) -> ASGIResponse:
     new = await json_body(request, NewRun)
     wait = new.wait or 0
-    run = await context_of(request).client.run(
-        new.agent,
-        new.input,
-        thread=new.thread,
-        id=new.id,
-        user=new.user,
-        metadata=new.metadata,
-        attachments=[Media(each.media_type, each.data, each.url, each.name) for each in new.attachments or ()],
-        model=new.model,
-        params=new.params,
-        output=new.output_schema,
-        on_busy=new.on_busy,
-        budget=new.budget,
-        timeout=new.timeout,
-        state=new.state,
-        wait=min(wait, BRIEF_SECONDS),
-    )
+    run = await start(context_of(request).client, new, min(wait, BRIEF_SECONDS))
     if wait > BRIEF_SECONDS and not run.has_ended:
         run = await wait_for(request, run.thread, run.id, wait - BRIEF_SECONDS)
     return json_reply(run)
@@ -150,6 +138,26 @@ async def answer(request: Request) -> ASGIResponse:
     thread, waiting = path_id(request, "thread"), path_id(request, "waiting")
     new = await json_body(request, NewAnswer)
     return json_reply(await answer_as(context_of(request), thread, waiting, **structs.asdict(new)))
+
+
+async def start(client: Client, new: RunRequest, wait: float) -> Run:
+    return await client.run(
+        new.agent,
+        new.input,
+        thread=new.thread,
+        id=new.id,
+        user=new.user,
+        metadata=new.metadata,
+        attachments=[Media(each.media_type, each.data, each.url, each.name) for each in new.attachments or ()],
+        model=new.model,
+        params=new.params,
+        output=new.output_schema,
+        on_busy=new.on_busy,
+        budget=new.budget,
+        timeout=new.timeout,
+        state=new.state,
+        wait=wait,
+    )
 
 
 async def wait_for(request: Request, thread: str, id: str, wait: float) -> Run:

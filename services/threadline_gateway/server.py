@@ -10,10 +10,18 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from litestar.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 
+from threadline.core.values import MAX_VALUE_BYTES, encode
 from threadline.errors import SetupError
+from threadline_gateway.replies import PROBLEM_TYPE, Problem
 
 MAX_HEAD_BYTES = 64 * 1024
+PING_SECONDS = 20
+PONG_SECONDS = 60
+STUCK_SECONDS = 2.0
+"""How long a client that has stopped reading may hold up a gateway that is closing."""
 IDLE_SECONDS = 75
 """Longer than proxies and clients keep an idle connection, so that they never reuse one as it closes."""
 
@@ -48,7 +56,11 @@ async def running(app: ASGIApp, listener: socket.socket, drain: float) -> AsyncI
         app,
         interface="asgi3",
         http=_BoundedProtocol,
-        ws="none",
+        ws=_BoundedWebSocket,
+        ws_max_size=MAX_VALUE_BYTES,
+        ws_per_message_deflate=False,  # Its tables would cost more memory than all the rest of a connection.
+        ws_ping_interval=PING_SECONDS,
+        ws_ping_timeout=PONG_SECONDS,
         lifespan="off",
         log_config=None,
         access_log=False,
@@ -93,3 +105,40 @@ class _BoundedProtocol(HttpToolsProtocol):
                 return
             self._head_bytes += len(data)
         super().data_received(data)
+
+    def send_400_response(self, msg: str) -> None:
+        body = encode(Problem("Bad Request", 400, msg))
+        head = f"HTTP/1.1 400 Bad Request\r\ncontent-type: {PROBLEM_TYPE}\r\ncontent-length: {len(body)}\r\n"
+        self.transport.write(f"{head}connection: close\r\n\r\n".encode() + body)
+        self.transport.close()
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        _drop_if_stuck(self.transport)
+
+
+class _BoundedWebSocket(WebSocketsSansIOProtocol):
+    """uvicorn would keep any number of pongs for a client that does not read, and of empty pieces of a message."""
+
+    def handle_ping(self) -> None:
+        if self.writable.is_set():
+            super().handle_ping()
+        else:
+            self.conn.data_to_send()
+
+    def handle_cont(self, event: Frame) -> None:
+        if event.data or event.fin:
+            super().handle_cont(event)
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        _drop_if_stuck(self.transport)
+
+
+def _drop_if_stuck(transport: asyncio.Transport, unsent_before: int | None = None) -> None:
+    """Closing a transport waits until all is sent, which may be never."""
+    unsent = transport.get_write_buffer_size()
+    if unsent and unsent == unsent_before:
+        transport.abort()
+    elif unsent or not transport.is_closing():
+        asyncio.get_running_loop().call_later(STUCK_SECONDS, _drop_if_stuck, transport, unsent)

@@ -29,9 +29,10 @@ async def test_real_replies_fit_the_document(refunds, open_gateway, start_projec
     await http.put("/v1/topics/t/subscribers/support")
     described = document()
     ids = {"thread": "t", "kind": "user", "owner": "ann", "key": "diet", "agent": "support", "schedule": "s"}
+    ids["checkpoint"] = (await http.put("/v1/threads/t/checkpoints/c")).json()["name"]
 
     for template, run in [*((path, "waits") for path in described["paths"]), ("/v1/threads/{thread}/runs/{run}", "x")]:
-        if (operation := described["paths"][template].get("get")) and template != "/metrics":
+        if (operation := described["paths"][template].get("get")) and not template.endswith(("/metrics", "/export")):
             reply = await http.get(template.format(run=run, **ids))
             response = operation["responses"].get(str(reply.status_code), operation["responses"]["default"])
             schema = response["content"][reply.headers["content-type"]]["schema"]
