@@ -56,7 +56,7 @@ def scene(thread: Thread, run: RunState, agent: Definition, question: Consult, n
             arguments = step.effect.arguments if isinstance(step.effect, CallTool) else {"input": step.effect.input}
             return _outcome(step.effect.tool, arguments, text, step.error is not None)
         case "after_tool" if step and isinstance(step.result, steps.Decision):
-            return _outcome(question.tool, question.arguments, step.result.text or "", False)
+            return _outcome(question.tool, question.arguments, *step.result.as_outcome)
         case "turn_end" if step and isinstance(step.result, ModelReply):
             return Scene(cx.TurnEnd, {"is_final": not step.result.message.calls})
         case "run_end" if question.ending:

@@ -11,7 +11,7 @@ from threadline.store.keys import Role
 from threadline_gateway.context import Context
 from threadline_gateway.roles import Caller
 
-CONVERSATIONAL = ("question",)
+CONVERSATIONAL = ("question", "client_tool")
 """The kinds of item that are part of a conversation. Every other kind lets something happen."""
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from litestar import get, post
 from litestar.response.base import ASGIResponse
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, field, structs
 
 from threadline.client import Client
 from threadline.core.messages import Media
@@ -30,6 +30,14 @@ class Attachment(Struct, forbid_unknown_fields=True):
     name: str | None = None
 
 
+class ClientTool(Struct, forbid_unknown_fields=True):
+    """A tool that the caller runs. A call to it waits, as an item of kind `client_tool`, for its result."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+
+
 class RunRequest(Struct, forbid_unknown_fields=True):
     agent: str
     input: Any
@@ -45,6 +53,7 @@ class RunRequest(Struct, forbid_unknown_fields=True):
     budget: Budget | None = None
     timeout: float | None = None
     state: dict[str, Any] | None = None
+    client_tools: list[ClientTool] | None = None
 
 
 class NewRun(RunRequest):
@@ -156,6 +165,7 @@ async def start(client: Client, new: RunRequest, wait: float) -> Run:
         budget=new.budget,
         timeout=new.timeout,
         state=new.state,
+        client_tools=[structs.asdict(each) for each in new.client_tools or ()],
         wait=wait,
     )
 

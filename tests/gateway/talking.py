@@ -44,3 +44,10 @@ def others_open(http, count):
         return await metric(http, "threadline_gateway_open_requests") == count + 1
 
     return holds
+
+
+def streams_open(http, count):
+    async def holds():
+        return await metric(http, "threadline_gateway_open_streams") == count
+
+    return holds

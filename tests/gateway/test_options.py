@@ -1,7 +1,7 @@
 import pytest
 
 from tests.gateway.talking import detail, start
-from tests.support.provider import in_turn
+from tests.support.provider import calls, in_turn
 from threadline.agents import Agent
 from threadline.store.registry import AgentInfo
 
@@ -54,3 +54,12 @@ async def test_a_bad_option_is_refused(store, http, field):
     await store.registry.register(AgentInfo("support"))
     for value in BAD[field]:
         assert detail(await http.post("/v1/runs", json={"agent": "support", "input": "Hi", field: value}), 422)
+
+
+async def test_whoever_may_run_gives_the_result_of_a_client_tool(system, http, key):
+    await system.start(Agent("support"), script=in_turn(calls(("locate", {})), "Found."))
+    http.headers["authorization"] = f"Bearer {await key('run')}"
+    [item] = (await start(http, thread="t", id="r", client_tools=[{"name": "locate"}]))["waiting"]
+    assert (await http.post(f"/v1/threads/t/answers/{item['id']}", json={"result": [59, 10]})).status_code == 200
+    assert (await http.get("/v1/threads/t/runs/r?wait=30")).json()["output"] == "Found."
+    assert system.provider.requests[-1]["messages"][-1]["content"] == "[59,10]"

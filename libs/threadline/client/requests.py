@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import msgspec
 
 from threadline.core.commands import Start
-from threadline.core.messages import Media, Message, Text
+from threadline.core.messages import Media, Message, Text, ToolSchema
 from threadline.core.options import NO_OPTIONS, Action, Options, Policy
 from threadline.core.spending import Budget
 from threadline.core.values import MAX_VALUE_BYTES
@@ -37,6 +37,7 @@ class Asking(Naming, total=False):
     params: Mapping[str, Any] | None
     output: Any
     budget: Budget | None
+    client_tools: Sequence[ToolSchema | Mapping[str, Any]]
 
 
 def make_start(input: Any, arguments: Asking | Naming, new_id: str, action: Action | None = None) -> Start:
@@ -57,6 +58,7 @@ def make_start(input: Any, arguments: Asking | Naming, new_id: str, action: Acti
         budget=given.get("budget"),
         timeout=given.get("timeout"),
         state=dict(given.get("state") or {}),
+        client_tools=_client_tools(given.get("client_tools") or ()),
     )
     if options.model or options.params:
         _check_for_model(options)
@@ -81,6 +83,17 @@ def _check_for_model(options: Options) -> None:
         raise InvalidError(f"`params` {error}.") from None
     except RecursionError:
         raise InvalidError("`params` nest too deeply. Flatten them.") from None
+
+
+def _client_tools(tools: Sequence[ToolSchema | Mapping[str, Any]]) -> tuple[ToolSchema, ...]:
+    if not tools:
+        return ()
+    defaults = {"description": "", "parameters": {"type": "object", "properties": {}}}
+    try:
+        whole = [{**defaults, **tool} if isinstance(tool, Mapping) else tool for tool in tools]
+        return msgspec.convert(whole, tuple[ToolSchema, ...])
+    except (msgspec.ValidationError, TypeError) as error:
+        raise InvalidError(f"Each client tool has a `name`, a `description` and `parameters`. {error}.") from None
 
 
 def _media(attachment: object) -> Media:

@@ -74,6 +74,13 @@ class Watch:
             and self.fold.agent in (None, pending.agent)
         ]
 
+    @property
+    def unfinished(self) -> list[str]:
+        """The thread's runs that have not ended, oldest first, with those whose start is still in the inbox."""
+        runs = self.fold.thread.runs
+        sent = (each.command.id for each in self._unapplied() if isinstance(each.command, Start))
+        return [*(run.id for run in runs.values() if not run.has_ended), *(id for id in sent if id and id not in runs)]
+
     def find(self, run_id: str) -> None:
         """Watch a run that is in the log, or whose start is in the inbox."""
         self.run_id = run_id

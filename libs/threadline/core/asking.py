@@ -48,6 +48,9 @@ def misfit(ask: Ask, decision: Decision) -> str | None:
             is_form = ask.schema is not None and given.result is not None and given == Decision(result=given.result)
             fits = is_text or is_form or given == _NO
             form = f'"text"{"" if ask.schema is None else " or a JSON `result`"}, or "approve": false to decline'
+        case "client_tool":
+            fits = is_text or given == _NO or (given.result is not None and given == Decision(result=given.result))
+            form = '"text" or a JSON "result", or "approve": false if the call failed, with the error as "reason"'
         case "unknown_outcome":
             supplied = given.result is not None and given == Decision(resolve="result", result=given.result)
             fits = supplied or given in (_RETRY, _FAIL)

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from threadline.core.catalogue import flaw_in_client_tools
 from threadline.core.messages import Usage, flaw_in
 from threadline.core.options import NO_OPTIONS, Options, Parent, Policy, SetHistory, UseTool
 from threadline.core.spending import NO_SHARE, Share, flaw_in_amounts
@@ -243,6 +244,8 @@ def _check_options(options: Options, input: object) -> None:
         check_seconds("`timeout`", options.timeout)
     if options.on_busy not in (None, *get_args(Policy)):
         raise InvalidError(f"`on_busy` is one of {', '.join(get_args(Policy))}.")
+    if flaw := flaw_in_client_tools(options.client_tools):
+        raise InvalidError(flaw)
     if options.model is not None:
         check_name("model", options.model)
     if any((media.data is None) == (media.url is None) for media in options.attachments):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from threadline.core.messages import Media, Message
+from threadline.core.messages import Media, Message, ToolSchema
 from threadline.core.spending import Budget
 from threadline.core.steps import Fetch, Kind, ToolOutput, Value
 from threadline.core.values import Failure, Record
@@ -75,6 +75,8 @@ class Options(Record, frozen=True):
     """Seconds from its start after which the run fails."""
     state: dict[str, Any] = {}
     """Keys of the thread's state to set as the run starts."""
+    client_tools: tuple[ToolSchema, ...] = ()
+    """Offered beside the agent's own. A call to one waits until the run's caller gives its result."""
 
     @property
     def is_spoken(self) -> bool:

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from threadline.core.messages import Media, Message, Prompt, Text, Usage
 from threadline.core.spending import Allowance, Budget
-from threadline.core.values import Failure, Record
+from threadline.core.values import Failure, Record, as_text
 
 UNKNOWN_OUTCOME = "unknown_outcome"
 """The failure code with which an executor says that the effect may or may not have happened."""
@@ -29,7 +29,7 @@ Patch = tuple[dict[str, Any], ...]
 Hook = Literal[
     "run_start", "turn_start", "before_model", "after_model", "before_tool", "after_tool", "turn_end", "run_end"
 ]
-Reason = Literal["approval", "question", "unknown_outcome", "parked", "paused", "budget", "code_changed"]
+Reason = Literal["approval", "question", "client_tool", "unknown_outcome", "parked", "paused", "budget", "code_changed"]
 
 
 class Kind(Record, frozen=True, tag_field="kind"):
@@ -273,6 +273,13 @@ class Decision(Kind, frozen=True, tag="ask"):
     def substance(self) -> "Decision":
         """What was decided, whoever did so and why."""
         return structs.replace(self, by=None, reason=None)
+
+    @property
+    def as_outcome(self) -> tuple[str, bool]:
+        """What a model is told where this stands for a call's result, and whether that is an error."""
+        if self.approve is False:
+            return self.reason or "The client did not run this call.", True
+        return as_text(self.result) if self.text is None else self.text, False
 
 
 class Exchange(Record, frozen=True):

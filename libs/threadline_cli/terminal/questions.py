@@ -15,6 +15,7 @@ from threadline_cli.terminal.timeline import call_text
 _FLAGS = {
     "approval": "--approve or --deny or --arguments JSON",
     "question": "--text TEXT or --deny",
+    "client_tool": "--text RESULT or --deny",
     "form": "--form JSON or --deny",
     "budget": "--tokens N or --cost USD or --approve or --deny",
     "unknown_outcome": "--retry or --fail or --result TEXT",
@@ -105,7 +106,7 @@ def ask(item: Waiting) -> Deciding | None:
     describe(item)
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the question appeared is no answer to it.
     try:
-        return _reply() if kind_of(item) == "question" else _choose(item)
+        return _reply() if kind_of(item) in ("question", "client_tool") else _choose(item)
     except (EOFError, KeyboardInterrupt):
         err.print()
         return None

@@ -54,8 +54,8 @@ def _question(effect: Effect) -> str | None:
             return f"recall from {effect.toolbox}"
         case steps.Fetch():
             return digest(msgspec.to_builtins(effect, order="sorted"))
-        case steps.Ask(origin=None, reason="approval", tool=str(tool)):
-            return name_of("approval", tool, effect.arguments)
+        case steps.Ask(origin=None, reason="approval" | "client_tool", tool=str(tool)):
+            return name_of(effect.reason, tool, effect.arguments)
         case steps.Ask(origin=None, reason="approval" | "question" | "budget"):
             return effect.reason  # Another model words its question otherwise.
         case steps.AwaitSignal():

@@ -36,12 +36,18 @@ Narration = AsyncGenerator[Happening, None]
 
 
 async def narrate_new(
-    client: Client, agent: str, input: Any, *, through_waits: bool = False, **arguments: Unpack[Asking]
+    client: Client,
+    agent: str,
+    input: Any,
+    *,
+    through_waits: bool = False,
+    until_rest: bool = False,
+    **arguments: Unpack[Asking],
 ) -> Narration:
     """Start a run as `client.run` does, and tell it. A repeat with the same `id` is told from its start."""
     async with (
         started(client, agent, input, arguments) as watch,
-        aclosing(_narrate(client, watch, 0, (), through_waits)) as happenings,
+        aclosing(_narrate(client, watch, 0, (), through_waits, until_rest)) as happenings,
     ):
         async for happening in happenings:
             yield happening
@@ -55,14 +61,16 @@ async def narrate(
     after: int = 0,
     after_asking: Collection[str] = (),
     through_waits: bool = False,
+    until_rest: bool = False,
 ) -> Narration:
     """Tell a run from its start, from after the event `after`, or from where the first of these items began to wait.
 
-    A reply that was being written there is told whole. `through_waits` goes on until the run has ended.
+    A reply that was being written there is told whole. The telling ends as soon as a person is needed. With
+    `until_rest` it goes on while the run's other steps do, and with `through_waits` until the run has ended.
     """
     async with Watch(client.store, Address(client.tenant, thread), detail="*") as watch:
         watch.find(run)
-        async with aclosing(_narrate(client, watch, after, after_asking, through_waits)) as happenings:
+        async with aclosing(_narrate(client, watch, after, after_asking, through_waits, until_rest)) as happenings:
             async for happening in happenings:
                 yield happening
 
@@ -83,7 +91,7 @@ async def opened(narration: Narration) -> Narration:
 
 
 async def _narrate(
-    client: Client, watch: Watch, after: int, after_asking: Collection[str], through_waits: bool
+    client: Client, watch: Watch, after: int, after_asking: Collection[str], through_waits: bool, until_rest: bool
 ) -> Narration:
     thread = watch.fold.thread
     has_past = watch.run_id in thread.runs and thread.runs[watch.run_id].state != "queued"
@@ -95,7 +103,7 @@ async def _narrate(
                 yield happening
     for happening in teller.reach_present(watch.run):
         yield happening
-    while not (watch.is_settled and (watch.run.has_ended or not through_waits)):
+    while not (watch.is_settled and (watch.run.has_ended or not through_waits, until_rest)):
         async for item in watch.next(math.inf):
             for happening in teller.hear(item) if isinstance(item, Delta) else teller.read(item):
                 yield happening
@@ -105,6 +113,15 @@ async def _narrate(
     for happening in teller.end_reply():
         yield happening
     yield told.Ended(watch.run)
+
+
+def _is_told(run: Run, through_waits: bool, until_rest: bool) -> bool:
+    return run.has_ended or not (through_waits or (until_rest and run.phase not in ("waiting", "idle")))
+
+
+def id_of(kind: str, thread: str, run: str, step: str) -> str:
+    """The id of a `reply` or a `call`."""
+    return f"{kind}-{digest((thread, run, step))[:24]}"
 
 
 class _Teller:
@@ -162,9 +179,6 @@ class _Teller:
             if self._writing is not None:
                 yield told.ReplyBegan(self._writing.reply)
 
-    def _name(self, kind: str, run: str, step: str) -> str:
-        return f"{kind}-{digest((self._thread, run, step))[:24]}"
-
     def _follow(self, event: ev.Event) -> Iterator[Happening]:
         match event:
             case ev.PromptSet():
@@ -193,7 +207,7 @@ class _Teller:
             case ev.StepStarted(effect=CallModel()):
                 yield from self.end_reply()
                 is_typed = self._prompt is not None and self._prompt.output_schema is not None
-                reply = self._name("reply", event.run, event.step)
+                reply = id_of("reply", self._thread, event.run, event.step)
                 self._writing, self._answer = Writing(reply, event.run, event.step, is_typed=is_typed), None
                 yield told.ReplyBegan(reply)
             case ev.StepStarted(effect=Ask(origin=None, of=str(of)) as ask) if (event.run, of) in self._calls:
@@ -219,7 +233,9 @@ class _Teller:
             self._said, self._answer = message.text, writing.reply if self._is_telling and not message.calls else None
         for index, call in enumerate(message.calls, 1):
             step = f"{writing.step}.{index}"
-            called = told.Called(writing.reply, self._name("call", writing.run, step), call.name, _arguments(call))
+            called = told.Called(
+                writing.reply, id_of("call", self._thread, writing.run, step), call.name, _arguments(call)
+            )
             self._calls[writing.run, step] = called
             yield called
         yield from self.end_reply()
@@ -231,7 +247,7 @@ class _Teller:
     def _give_output(self, output: object) -> Iterator[Happening]:
         if output is not None and (text := as_text(output)) and text != self._said:
             yield from self._take_back_answer()
-            reply = self._name("reply", self._run, "output")
+            reply = id_of("reply", self._thread, self._run, "output")
             yield from (told.ReplyBegan(reply), told.Said(reply, text), told.ReplyEnded(reply))
 
     def _take_back_answer(self) -> Iterator[Happening]:

@@ -6,7 +6,7 @@ import msgspec
 
 from threadline.core import asking, deeds, endings, state
 from threadline.core import events as ev
-from threadline.core.catalogue import Catalogue, Offer
+from threadline.core.catalogue import CLIENT, Catalogue, Offer
 from threadline.core.draft import Draft
 from threadline.core.loop import delegation, hooks
 from threadline.core.loop.definition import AGENTS, ASK_HUMAN, HANDOFFS, PEOPLE, Definition
@@ -33,7 +33,7 @@ MAX_CALLS_PER_TURN = 128
 MAX_QUESTIONS = 16
 """That one call of a tool may ask."""
 
-_BEFORE_A_CALL = ("before_tool", "approval", "before_tool/edited", "question")
+_BEFORE_A_CALL = ("before_tool", "approval", "before_tool/edited", "question", "client")
 
 Wish = tuple[Offer, dict[str, Any]]
 """A tool, and the arguments for it."""
@@ -64,7 +64,7 @@ def drop_orphans(draft: Draft, run: RunState, agent: Definition) -> None:
 
 
 def act_on(draft: Draft, run: RunState, agent: Definition, reply: ModelReply) -> None:
-    catalogue = agent.catalogue(draft.thread)
+    catalogue = agent.catalogue(draft.thread).with_client_tools(run.options.client_tools)
     for index, call in enumerate(reply.message.calls, 1):
         if (step := run.steps.get(id := f"{run.turn}.{index}")) is not None:
             follow(draft, run, agent, step)
@@ -90,6 +90,8 @@ def pursue(draft: Draft, run: RunState, agent: Definition, step: str, name: str,
             draft.add(ev.StepSupplied(run.id, step, name, result))
         case dict() as agreed if toolbox == PEOPLE:
             _ask_human(draft, run, agent, step, name, agreed)
+        case dict() as agreed if toolbox == CLIENT:
+            _ask_client(draft, run, agent, step, name, agreed)
         case dict() as agreed if toolbox == AGENTS:
             delegation.call_as_tool(draft, run, agent, step, spec.name, agreed)
         case dict() as agreed if toolbox == HANDOFFS:
@@ -104,7 +106,7 @@ def _permission(
 ) -> dict[str, Any] | ToolOutput | Failure | None:
     """The arguments to call with, or what the model gets instead. None until that is known."""
     (toolbox, spec), arguments = wish
-    guard = None if spec.read_only or toolbox in (PEOPLE, AGENTS, HANDOFFS) else draft.thread.guard
+    guard = None if spec.read_only or toolbox in (PEOPLE, CLIENT, AGENTS, HANDOFFS) else draft.thread.guard
     approval, hook = run.steps.get(f"{step}/approval"), f"{step}/before_tool"
     if approval is not None:
         if not isinstance(decision := approval.result, Decision):
@@ -144,17 +146,36 @@ def _ask_human(draft: Draft, run: RunState, agent: Definition, step: str, name: 
     elif asked is None:
         asking.ask(draft, run, id, "question", question, of=step, timeout=agent.approval_timeout)
     elif isinstance(asked.result, Decision) and asked.result.text is not None:
-        judging = Consult("after_tool", id, ASK_HUMAN.name, arguments)
-        if (ruling := hooks.hear(draft, run, f"{step}/after_tool", judging)) is None:
-            return
-        text = asked.result.text if ruling.text is None else ruling.text
-        if ruling.is_error:
-            draft.add(ev.StepSkipped(run.id, step, name, Failure("tool_error", text)))
-        elif ruling.verdict != "block":
-            draft.add(ev.StepSupplied(run.id, step, name, ToolOutput((Text(text),))))
-        hooks.obey(draft, run, ruling)
+        _pass_on(draft, run, step, name, Consult("after_tool", id, ASK_HUMAN.name, arguments), asked.result)
     else:
         draft.add(ev.StepSkipped(run.id, step, name, asked.error or Failure("denied", "They declined to answer.")))
+
+
+def _ask_client(
+    draft: Draft, run: RunState, agent: Definition, step: str, name: str, arguments: dict[str, Any]
+) -> None:
+    if (asked := run.steps.get(id := f"{step}/client")) is None:
+        text, timeout = f"{agent.name} waits for its client to run {name}.", agent.approval_timeout
+        asking.ask(draft, run, id, "client_tool", text, of=step, tool=name, arguments=arguments, timeout=timeout)
+    elif isinstance(asked.result, Decision):
+        _pass_on(draft, run, step, name, Consult("after_tool", id, name, arguments), asked.result)
+    else:
+        error = Failure(asking.EXPIRED, "The client gave no result in time. The call may have taken effect.")
+        draft.add(ev.StepSkipped(run.id, step, name, error))
+
+
+def _pass_on(draft: Draft, run: RunState, step: str, name: str, judging: Consult, answer: Decision) -> None:
+    """Make an answer the call's result, once hooks have seen it."""
+    if (ruling := hooks.hear(draft, run, f"{step}/after_tool", judging)) is None:
+        return
+    text, is_error = answer.as_outcome if ruling.text is None else (ruling.text, ruling.is_error)
+    if ruling.verdict == "block":
+        pass
+    elif is_error:
+        draft.add(ev.StepSkipped(run.id, step, name, Failure("tool_error", text)))
+    else:
+        draft.add(ev.StepSupplied(run.id, step, name, ToolOutput((Text(text),))))
+    hooks.obey(draft, run, ruling)
 
 
 def follow(draft: Draft, run: RunState, agent: Definition, step: Step) -> None:

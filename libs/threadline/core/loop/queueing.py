@@ -105,7 +105,10 @@ def _next_steer(draft: Draft, leader: RunState, agent: Definition) -> RunState |
     for run in map(draft.thread.runs.__getitem__, draft.thread.queue):
         if run.state == "queued" and _policy(run, agent) == "steer" and run.user == leader.user and not run.asks:
             options = run.options
-            if options == Options(options.attachments, on_busy=options.on_busy, state=options.state):
+            tools = leader.options.client_tools if options.client_tools else ()
+            if options == Options(
+                options.attachments, on_busy=options.on_busy, state=options.state, client_tools=tools
+            ):
                 return run
     return None
 

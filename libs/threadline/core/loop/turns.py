@@ -174,7 +174,7 @@ def prompt_of(thread: Thread, run: RunState, agent: Definition) -> Prompt:
     return Prompt(
         model=options.model or agent.models[0],
         instruction=f"{agent.instruction}\n\n{recalled}".strip() if recalled else agent.instruction,
-        tools=agent.catalogue(thread).schemas if _has_tools(run) else (),
+        tools=agent.catalogue(thread).with_client_tools(options.client_tools).schemas if _has_tools(run) else (),
         params=agent.params | options.params,
         fallbacks=() if options.model else agent.models[1:],
         output_schema=agent.output_schema if options.output_schema is None else options.output_schema,
