@@ -49,6 +49,10 @@ class Call(Record, frozen=True):
     """What earlier attempts at this call asked of a person, and were told."""
     owner: str | None = None
     """The agent whose inbox the thread uses, if it has handed the thread to `agent`."""
+    traceparent: str | None = None
+    """Names the span of the run, if it is traced."""
+    tool_call: str | None = None
+    """The model's id for the call, for its span."""
 
     @property
     def address(self) -> Address:

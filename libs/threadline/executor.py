@@ -13,8 +13,10 @@ from threadline.calls import Call, Confirm, Probe, Signal, Working
 from threadline.core.commands import Report
 from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, Reconcile, Result, needs_ticket
 from threadline.core.values import MAX_VALUE_BYTES, Failure, encode
+from threadline.logs import ABOUT
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
+from threadline.telemetry.instruments import Attempt, instruments
 
 log = structlog.get_logger()
 
@@ -47,6 +49,8 @@ class Executor:
         self._held: dict[str, _Attempt] = {}
         self._queues: list[Subscription] = []
         self._tasks = Tasks()
+        self._wanted = 0
+        instruments.show_slots(slots, lambda: {"": self._wanted})
 
     async def serve(self, subject: str, perform: Perform) -> None:
         """Take a share of the calls sent to `subject`."""
@@ -66,7 +70,12 @@ class Executor:
             if held := self._held.get(holder):
                 await held.answer(packet.reply)
             elif call.expires < self._store.bus.now():
-                log.warning("ignored an expired call; do the clocks agree?", thread=call.thread, run=call.run)
+                log.warning(
+                    "ignored an expired call; do the clocks agree?",
+                    tenant=call.tenant,
+                    thread=call.thread,
+                    run=call.run,
+                )
             elif len(self._held) < self._capacity:
                 attempt = self._held[holder] = _Attempt(self._store, call, key, packet.reply)
                 attempt.task = self._tasks.spawn(self._hold(holder, attempt, perform))
@@ -93,10 +102,15 @@ class Executor:
         # The subscription comes before the ticket and ends after the deposit. So an owner who finds no holder, and then
         # nothing in the inbox, knows that a taken ticket has lost its executor.
         subscription = await self._store.bus.subscribe(holder, attempt.on_signal)
+        ABOUT.set((attempt.call.tenant, attempt.call.thread, attempt.call.run))
         try:
             try:
-                async with self._slots:
-                    outcome = await attempt.perform(perform)
+                self._wanted += 1
+                try:
+                    async with self._slots:
+                        outcome = await attempt.perform(perform)
+                finally:
+                    self._wanted -= 1
                 if outcome is not None:
                     await attempt.deliver(outcome)
             except asyncio.CancelledError:
@@ -113,7 +127,7 @@ class _Attempt:
 
     def __init__(self, store: Store, call: Call, key: str, owner: str) -> None:
         self._store = store
-        self._call = call
+        self.call = call
         self._key = key
         self._owner = owner
         self._report: bytes | None = None
@@ -156,7 +170,7 @@ class _Attempt:
 
     async def perform(self, perform: Perform) -> Result | Failure | None:
         """None if the attempt is someone else's."""
-        call = self._call
+        call = self.call
         if isinstance(call.request, Reconcile) and await self._is_still_held(call.request):
             # "Not done" would be true only for the moment, and the retry would do it twice.
             return Failure(CANNOT_TELL, f"The call to {call.request.tool} may still be running.")
@@ -166,14 +180,19 @@ class _Attempt:
             if not await persist(lambda: self._store.tickets.take(self._key, call.attempt, taker)):
                 return None
         try:
-            return await perform(call)
+            if not instruments.is_on:
+                return await perform(call)
+            which = (call.address, call.agent, call.run, call.step, call.attempt)
+            return await instruments.watch(
+                Attempt(*which, call.request, call.traceparent, call.tool_call), perform(call)
+            )
         except Exception as error:
             log.exception("an executor failed", thread=call.thread, run=call.run, step=call.step)
             return Failure(UNKNOWN_OUTCOME if ticketed else "internal", f"Its executor raised {type(error).__name__}.")
 
     async def _is_still_held(self, inquiry: Reconcile) -> bool:
         """Silence counts as yes: a frozen executor may wake and act."""
-        holder = self._store.subjects.holder(self._call.idempotency_key, inquiry.attempt)
+        holder = self._store.subjects.holder(self.call.idempotency_key, inquiry.attempt)
         for _ in range(RELEASE_PROBES):
             with self._store.bus.mailbox() as mailbox:
                 await self._store.bus.publish(holder, _PROBE, mailbox.subject)
@@ -186,16 +205,16 @@ class _Attempt:
         if self.straggler is not None:
             await asyncio.wait([self.straggler])
             if not self.straggler.cancelled():
-                await _deposit(self._store, self._call, report_of(self._call, self.straggler.result())[0])
+                await _deposit(self._store, self.call, report_of(self.call, self.straggler.result())[0])
 
     async def deliver(self, outcome: Result | Failure) -> None:
-        report, self._report = report_of(self._call, outcome)
+        report, self._report = report_of(self.call, outcome)
         await self.answer(self._owner)
         self._wait_for_owner()
         confirmed = await self._confirmed
         self._timer.cancel()
         if not confirmed:
-            await _deposit(self._store, self._call, report)
+            await _deposit(self._store, self.call, report)
 
 
 def report_of(call: Call, outcome: Result | Failure) -> tuple[Report, bytes]:

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Literal
 
 import msgspec
@@ -22,6 +23,9 @@ MAX_FIELDS = 32
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBERS = (bool, int, float)
 _SUBJECTS = ("tenant", "thread", "run")
+
+ABOUT: ContextVar[tuple[str | None, str | None, str | None]] = ContextVar("about", default=(None, None, None))
+"""The tenant, thread and run that this task works for. Its entries get them, unless they name their own."""
 
 Format = Literal["text", "json"]
 
@@ -78,15 +82,19 @@ def subjects_of(entry: LogEntry) -> dict[str, str]:
 
 
 class _Renderer:
-    def __init__(self, service: str, form: Format, sinks: Sequence[Sink]) -> None:
+    def __init__(self, service: str, form: Format, sinks: Sequence[Sink], trace: Callable[[], str | None]) -> None:
         self._secrets = secrets_in(os.environ)
         self._service = service
         self._write = as_json if form == "json" else as_text
         self._sinks = sinks
+        self._trace = trace
 
     def __call__(self, logger: WrappedLogger, method: str, given: EventDict) -> str:
         trace = redact(given.pop("exception", ""), self._secrets)[-MAX_TRACEBACK_CHARACTERS:]
-        tenant, thread, run = (None if (id := given.pop(key, None)) is None else self._text(id) for key in _SUBJECTS)
+        ids = map(given.pop, _SUBJECTS, ABOUT.get())
+        tenant, thread, run = (None if id is None else self._text(id) for id in ids)
+        if traceparent := self._trace():
+            given["trace_id"], given["span_id"] = traceparent.split("-")[1:3]
         entry = LogEntry(
             time.time(),
             given.pop("level"),
@@ -114,16 +122,21 @@ class _Renderer:
 
 
 def configure_logging(
-    level: str = "info", *, service: str = "", form: Format = "text", sinks: Sequence[Sink] = ()
+    level: str = "info",
+    *,
+    service: str = "",
+    form: Format = "text",
+    sinks: Sequence[Sink] = (),
+    trace: Callable[[], str | None] = lambda: None,
 ) -> None:
-    """Sets up structlog, and gives what libraries log through `logging` the same form."""
+    """Sets up structlog, and gives what libraries log through `logging` the same form. `trace` gives a traceparent."""
     number = logging.getLevelNamesMapping()[level.upper()]
     describe: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
         structlog.processors.format_exc_info,  # The standard library's traceback, which has no locals.
     ]
-    render = _Renderer(service, form, sinks)
+    render = _Renderer(service, form, sinks, trace)
     structlog.configure(
         processors=[*describe, render],
         wrapper_class=structlog.make_filtering_bound_logger(number),

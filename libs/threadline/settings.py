@@ -1,6 +1,7 @@
 """Settings of one process, from `THREADLINE_*` environment variables."""
 
-from typing import TypeVar
+from pathlib import Path
+from typing import Literal, TypeVar
 
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
@@ -28,6 +29,11 @@ class Settings(BaseSettings):
     retention_days: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """The projector erases finished threads that have been idle for this long."""
     log_level: str = Field(default="info", pattern="(?i)^(debug|info|warning|error)$")
+    log_format: Literal["text", "json"] = "text"
+    log_dir: Path | None = None
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = Field(default=None, ge=0, le=65535)
+    """The first to try. Without it, a worker counts nothing."""
 
     def require_nats_url(self) -> str:
         if self.nats_url is None:

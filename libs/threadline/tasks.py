@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context
 from typing import Any, TypeVar
 
 import structlog
@@ -16,16 +17,20 @@ LONGEST_PAUSE = 1.0
 
 
 class Tasks:
-    """Keeps tasks alive until they end, and logs one that fails."""
+    """Keeps tasks alive until they end, and logs one that fails.
 
-    def __init__(self) -> None:
+    `shared` tasks serve more than whoever spawned them, so they do not inherit that one's tenant and trace.
+    """
+
+    def __init__(self, *, shared: bool = False) -> None:
+        self._is_shared = shared
         self._running: dict[asyncio.Task[Any], None] = {}
 
     def __len__(self) -> int:
         return len(self._running)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.get_running_loop().create_task(work)
+        task = asyncio.get_running_loop().create_task(work, context=Context() if self._is_shared else None)
         self._running[task] = None
         task.add_done_callback(self._reap)
         return task

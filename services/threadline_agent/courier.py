@@ -30,6 +30,7 @@ from threadline.core.values import Failure, encode
 from threadline.errors import TooLargeError
 from threadline.store import Store
 from threadline.tasks import persist
+from threadline.telemetry.instruments import instruments
 
 log = structlog.get_logger()
 
@@ -77,9 +78,14 @@ def make_call(thread: Thread, agent: Definition, step: Step) -> Call:
     tenant, name = thread.address.tenant, thread.address.thread
     state = thread.state if isinstance(effect, CallTool | Reconcile) else {}
     who, owner = (run.user, run.metadata), None if speaker is agent else agent.name
-    return Call(
+    call = Call(
         tenant, name, speaker.name, run.id, step.id, step.attempt, 0, request, *who, state, step.exchanges, owner
     )
+    if instruments.tracer is None or run.traceparent is None:
+        return call
+    ids = {f"{run.turn}.{index}": asked.id for index, asked in enumerate(run.progress.calls, 1)}
+    traceparent = instruments.tracer.below(thread.address, run)
+    return msgspec.structs.replace(call, traceparent=traceparent, tool_call=ids.get(step.id))
 
 
 class Courier:

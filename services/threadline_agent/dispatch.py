@@ -16,6 +16,8 @@ from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure, encode
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
+from threadline.telemetry import instruments as telemetry
+from threadline.telemetry.instruments import instruments
 from threadline_agent.courier import PROBE_SECONDS, Courier, News, make_call
 
 Attempt = tuple[str, str, int]
@@ -144,9 +146,16 @@ class Dispatch:
                 result, error = (None, outcome) if isinstance(outcome, Failure) else (outcome, None)
                 self._hear(attempt, Report(*attempt, result, error))
 
-        work = self._agent.speaker(thread).work
-        assert work is not None
-        task = self._tasks.spawn(work(thread, thread.runs[attempt[0]], step))
+        speaker, run = self._agent.speaker(thread), thread.runs[attempt[0]]
+        assert speaker.work is not None and isinstance(step.effect, Local)
+        work = speaker.work(thread, run, step)
+        if instruments.is_on:
+            parent = instruments.tracer.below(self._address, run) if instruments.tracer else None
+            watched = telemetry.Attempt(self._address, speaker.name, *attempt, step.effect, parent)
+            task = self._tasks.spawn(instruments.watch(watched, work))
+            task.add_done_callback(lambda _: work.close())  # It may have been cancelled before it began.
+        else:
+            task = self._tasks.spawn(work)
         task.add_done_callback(report)
         return task
 

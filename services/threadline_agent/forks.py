@@ -1,12 +1,16 @@
 """Applies a `Fork`, the one command that needs another thread's record."""
 
+from msgspec.structs import replace
+
 from threadline.core import admission
 from threadline.core.commands import Fork
 from threadline.core.draft import Draft
+from threadline.core.events import RunQueued
 from threadline.core.values import Failure
 from threadline.errors import NotFoundError, ThreadlineError
 from threadline.store import Store, forks
 from threadline.tasks import persist
+from threadline.telemetry.instruments import instruments
 
 
 async def admit(store: Store, draft: Draft, agent: str, sequence: int, fork: Fork) -> None:
@@ -20,5 +24,7 @@ async def admit(store: Store, draft: Draft, agent: str, sequence: int, fork: For
     if owner != agent:
         return admission.admit(draft, sequence, admission.wrong_agent(owner, agent))
     for event in events:
+        if isinstance(event, RunQueued) and instruments.tracer:
+            event = replace(event, traceparent=instruments.tracer.new_trace())
         draft.add(event)
     return None

@@ -24,7 +24,7 @@ from threadline.store.inbox import Pending
 from threadline.store.log import Head
 from threadline.store.snapshots import SNAPSHOT_EVERY, freeze
 from threadline.tasks import Tasks, persist
-from threadline_agent import forks, post, waking
+from threadline_agent import forks, post, reporting, waking
 from threadline_agent.dispatch import Dispatch
 from threadline_agent.strays import Strays
 
@@ -187,7 +187,7 @@ class Owner:
         commands = await self._read_inbox(to_the_end=bool(doubters))
         cursor = commands[-1].sequence if commands else fold.cursor
 
-        draft = Draft(
+        draft = reporting.new_draft(
             fold.thread,
             self._store.bus.now(),
             self._agent.speaker(fold.thread).hooks if claims <= MAX_CLAIMS else frozenset(),
@@ -206,7 +206,7 @@ class Owner:
                 await forks.admit(self._store, draft, self._agent.name, pending.sequence, pending.command)
                 draft.hooks = self._agent.speaker(fold.thread).hooks
             else:
-                admission.admit(draft, pending.sequence, pending.command)
+                admission.admit(draft, pending.sequence, reporting.traced(pending.command, self._agent.name))
         if commands:
             by_parent = any(isinstance(pending.command, Wake) for pending in commands)
             await waking.catch_up(self._store, draft, by_parent=by_parent)
@@ -225,6 +225,7 @@ class Owner:
         if draft.events or cursor != fold.cursor or fold.lease != self._message or not holds_lease:
             await self._commit(draft, cursor, self._message if holds_lease else None)
 
+        reporting.report(self._agent, draft)
         await self._announce(draft)
         await dispatch.follow(draft, () if has_more else doubters)
         if alarms:

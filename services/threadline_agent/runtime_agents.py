@@ -60,7 +60,7 @@ class RuntimeAgents:
         self._config = config
         self._consumers = consumers
         self._define = define
-        self._tasks = Tasks()
+        self._tasks = Tasks(shared=True)
         self._subscriptions: list[Subscription] = []
         self._has_news = asyncio.Event()
         self._read_through = 0

@@ -1,6 +1,7 @@
 """The worker: takes inbox messages for its agents, and gives each thread one owner in this process."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
@@ -17,12 +18,14 @@ from threadline.core.loop.definition import Definition
 from threadline.core.thread import Address
 from threadline.core.values import Failure
 from threadline.errors import SetupError, ThreadlineError
+from threadline.logs import ABOUT
 from threadline.resources import Resources
 from threadline.store import Store
 from threadline.store.log import FencedError
 from threadline.store.registry import BUILT_IN, AgentInfo
 from threadline.store.subjects import NOBODY, PADDING, route_of
 from threadline.tasks import Tasks, persist
+from threadline.telemetry.instruments import instruments
 from threadline.threads import MAX_THREADS, Threads
 from threadline_agent.built_in import WORKFLOWS, declare_schedules
 from threadline_agent.consumers import Consumers, Finder
@@ -72,6 +75,11 @@ async def serve(
     runtime_agents = RuntimeAgents(store, config or Config(Path(), Document(Path(CONFIG_FILE), "")), consumers, definer)
     arrivals = await store.bus.subscribe(store.subjects.every_arrival, worker.on_arrival)
     worker.tasks.spawn(worker.keep_leases())
+    if instruments.meters:
+        from threadline.telemetry.meters import inbox_gauge
+
+        instruments.meters.export(inbox_gauge(store))
+        instruments.show_slots(slots, lambda: dict.fromkeys(agents, 0) | worker.threads_by_agent())
     try:
         for agent in agents.values():
             await resources.open(f"agent {agent.name!r}", agent.resources)
@@ -109,6 +117,7 @@ class Worker:
     async def handle(self, find: Finder, delivery: Delivery) -> None:
         """Holds a slot until the message is acknowledged, given back or dropped."""
         route = route_of(delivery.message.subject)
+        ABOUT.set((route.address.tenant, route.address.thread, None))
         try:
             if not await self._strays.is_well_addressed(route, delivery):
                 return
@@ -139,6 +148,9 @@ class Worker:
             if not await self._strays.clear_if_erased(route):
                 # The message comes back when its lease ends, perhaps to a worker that can do better.
                 log.error("cannot drive the thread", thread=route.address.thread, reason=str(error))
+
+    def threads_by_agent(self) -> dict[str, int]:
+        return Counter(agent for _, agent in list(self._owners))
 
     async def on_arrival(self, packet: Packet) -> None:
         route = route_of(packet.subject)

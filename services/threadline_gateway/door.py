@@ -10,6 +10,7 @@ from litestar.handlers import BaseRouteHandler
 
 from threadline.client import Client
 from threadline.errors import ThreadlineError
+from threadline.logs import ABOUT
 from threadline.store import Store
 from threadline.store.subjects import DEFAULT_TENANT
 from threadline.tables import Tables
@@ -26,7 +27,7 @@ MAX_CLIENTS_KEPT = 1024
 class Door:
     def __init__(self, store: Store, tables: Tables, access: Access, rates: Rates) -> None:
         self.access = access
-        self.metrics = Metrics()
+        self.metrics = Metrics(store, tables)
         self.inside: set[Context] = set()
         self._client_of = lru_cache(MAX_CLIENTS_KEPT)(partial(Client, store))
         self._context = partial(Context, self._client_of(DEFAULT_TENANT), tables, self.metrics, access, rates)
@@ -35,6 +36,7 @@ class Door:
     @contextmanager
     def visit(self) -> Iterator[Context]:
         """Its caller is a stranger until `guard` has run."""
+        ABOUT.set((None, None, None))  # A request may inherit the context of the one before it on its connection.
         self.inside.add(context := self._context())
         if self._is_closing:
             context.closing.set()
@@ -51,6 +53,8 @@ class Door:
         except (HTTPException, ThreadlineError):
             if roles:
                 raise
+        if context.caller is not STRANGER:
+            ABOUT.set((context.caller.tenant, None, None))
         if roles:
             context.client = self._client_of(context.caller.tenant)
             context.admit()

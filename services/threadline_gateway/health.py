@@ -3,7 +3,6 @@
 import asyncio
 from typing import Literal
 
-import prometheus_client
 from litestar import get
 from litestar.response.base import ASGIResponse
 from msgspec import Struct
@@ -67,7 +66,7 @@ async def get_readiness(request: Request) -> ASGIResponse:
 @get("/metrics", opt=needs("admin"))
 async def get_metrics(request: Request) -> ASGIResponse:
     context_of(request).caller.require_operator()
-    text = prometheus_client.generate_latest(context_of(request).metrics.registry)
+    text = await context_of(request).metrics.text()
     return ASGIResponse(body=text, media_type="text/plain; version=0.0.4")
 
 

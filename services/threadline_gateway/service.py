@@ -13,6 +13,7 @@ from threadline_gateway.door import Door
 from threadline_gateway.policy import Policy
 from threadline_gateway.rates import Rates
 from threadline_gateway.server import require_loopback, running
+from threadline_gateway.tracing import traced
 
 
 @asynccontextmanager
@@ -33,7 +34,7 @@ async def serve(
         require_loopback(listener.getsockname()[0])
     async with aclosing(Tables(database_url, store.subjects.namespace, "gateway")) as tables:
         door = Door(store, tables, access, Rates(policy))
-        async with running(App(door), listener, drain):
+        async with running(traced(App(door)), listener, drain):
             tasks.spawn(door.keep_watch())
             try:
                 yield []

@@ -41,7 +41,7 @@ class Gate:
         self._changed = asyncio.Event()
         self._seen = 0
         self._subscription: Subscription | None = None
-        self._tasks = Tasks()
+        self._tasks = Tasks(shared=True)
 
     @asynccontextmanager
     async def turn(self, patience: float) -> AsyncIterator[None]:

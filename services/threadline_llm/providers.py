@@ -71,7 +71,7 @@ class Providers:
         self._open: dict[str, Provider] = {}
         self._unusable: set[str] = set()
         """Those that were registered with a problem."""
-        self._tasks = Tasks()
+        self._tasks = Tasks(shared=True)
         self._catalogue = self._tasks.spawn(asyncio.to_thread(load_catalogue))
         self.names = sorted({*PROVIDERS, *config.provider_names})
         self.resolve = lru_cache(MAX_REMEMBERED_NAMES)(config.resolve_model)

@@ -13,7 +13,9 @@ from threadline.errors import SetupError, ThreadlineError
 from threadline.postgres import connection_string
 from threadline.projections import Projection as Declared
 from threadline.store import Store
+from threadline.tables import Tables
 from threadline.tasks import Tasks
+from threadline.telemetry.instruments import instruments
 from threadline_projector import custom
 from threadline_projector.custom_tables import ProjectionError
 from threadline_projector.database import Database, UnfitError
@@ -45,7 +47,11 @@ async def serve(
     conninfo = connection_string(database_url, "projector")
     with suppress(psycopg.Error):
         await (await Database.open(conninfo, store.subjects.namespace)).close()
-    tasks = Tasks()
+    tasks, tables = Tasks(), Tables(database_url, store.subjects.namespace, "projector")
+    if instruments.meters:
+        from threadline.telemetry.lag import lag_gauges
+
+        instruments.meters.export(*lag_gauges(store, tables))
     tasks.spawn(_keep_going(partial(_project, store, conninfo), _report))
     tasks.spawn(sweep_leftovers(conninfo, store.subjects.namespace))
     tasks.spawn(_start_custom(store, conninfo, tasks, projections, folder))
@@ -53,6 +59,7 @@ async def serve(
         yield []
     finally:
         await tasks.cancel()  # A batch is written whole or not at all, so there is nothing to drain.
+        await tables.aclose()
 
 
 async def _start_custom(

@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import NoReturn, Self
 
+from msgspec.structs import replace
+
 from threadline.calls import Delta
 from threadline.client.feed import Detail, Feed
 from threadline.client.room import Room
@@ -16,6 +18,7 @@ from threadline.errors import BusyError, ConflictError, InvalidError, NotFoundEr
 from threadline.store import Store
 from threadline.store.folds import Fold
 from threadline.store.inbox import Pending
+from threadline.telemetry.instruments import current_traceparent
 
 _ERRORS = {"not_found": NotFoundError, "conflict": ConflictError, "agent_stopped": ConflictError, "busy": BusyError}
 
@@ -113,6 +116,8 @@ class Watch:
             await self.send(start)
 
     async def send(self, command: Command) -> None:
+        if isinstance(command, Start) and (traceparent := current_traceparent()):
+            command = replace(command, traceparent=traceparent)
         self._sent = self._awaited = await self._store.inbox.send(self.address, self.agent, command)
 
     async def recheck(self, command: Command) -> None:

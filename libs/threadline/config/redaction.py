@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 HIDDEN = "[hidden]"
 MIN_SECRET_CHARACTERS = 8
@@ -14,15 +14,18 @@ MIN_HIDDEN_CHARACTERS = 4
 """A shorter value, such as the 1 of DEBUG=1, would match all over a message. So it is hidden only as a whole word."""
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
+_COLLECTOR_HEADERS = [f"OTEL_EXPORTER_OTLP_{signal}HEADERS" for signal in ("", "TRACES_", "LOGS_")]
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]{1,512}@")
 # Providers quote the two ends of a key, with stars between them.
 _STARRED_KEY = re.compile(r"[\w-]{2,16}\*{4,256}[\w-]{2,16}")
 
 
 def secrets_in(variables: Mapping[str, str]) -> set[str]:
-    return {
-        value for name, value in variables.items() if _SECRET_NAME.search(name) and len(value) >= MIN_SECRET_CHARACTERS
-    }
+    found = {value for name, value in variables.items() if _SECRET_NAME.search(name)}
+    for name in _COLLECTOR_HEADERS:
+        values = (unquote(header.partition("=")[2]) for header in variables.get(name, "").split(","))
+        found.update(word for value in values for word in value.split())
+    return {value for value in found if len(value) >= MIN_SECRET_CHARACTERS}
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

@@ -65,7 +65,7 @@ def admit(draft: Draft, sequence: int, command: Command | Notice | Failure) -> N
             # A run that fails, unlike a rejection, can be looked up by a sender who was told "queued".
             busy = overflow(thread)
             asked = (command.input, command.fingerprint, command.user, command.metadata, command.options)
-            draft.add(ev.RunQueued(id, *asked, parent))
+            draft.add(ev.RunQueued(id, *asked, parent, command.traceparent))
             if busy:
                 draft.add(ev.RunFailed(id, busy))
         case Cancel() if not thread.runs[command.run].has_ended:

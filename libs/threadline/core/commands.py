@@ -1,5 +1,6 @@
 """What a thread's inbox can hold. Clients send `Command`s; only services send `Notice`s."""
 
+import re
 from contextlib import suppress
 from typing import Any, Literal, get_args
 
@@ -17,6 +18,8 @@ MAX_REASON_CHARACTERS = 4000
 MAX_SECONDS = 10 * 365 * 86400
 """The longest timeout or sleep."""
 
+_TRACEPARENT = re.compile("00-(?!0{32})[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+
 
 class Start(Record, frozen=True, tag="start"):
     """Queue a run. `id` names it, and makes a repeat of this command harmless."""
@@ -26,6 +29,8 @@ class Start(Record, frozen=True, tag="start"):
     user: str | None = None
     metadata: dict[str, Any] = {}
     options: Options = NO_OPTIONS
+    traceparent: str | None = None
+    """The W3C trace context that the run continues. Like `metadata`, it is no part of the fingerprint."""
 
     @property
     def fingerprint(self) -> str:
@@ -197,6 +202,8 @@ def check(command: Command | Notice) -> None:
                 check_name("user", command.user)
             check_depth("input", command.input)
             check_depth("metadata", command.metadata)
+            if command.traceparent is not None and not _TRACEPARENT.fullmatch(command.traceparent):
+                raise InvalidError("`traceparent` must be a W3C trace context of version 00, in lower case.")
             if command.options is not NO_OPTIONS:
                 _check_options(command.options, command.input)
         case Answer():

@@ -28,6 +28,8 @@ class RunQueued(RunEvent, frozen=True, tag="run.queued"):
     metadata: dict[str, Any] = {}
     options: Options = NO_OPTIONS
     parent: Parent | None = None
+    traceparent: str | None = None
+    """Set if the run is traced. No decision reads it."""
 
 
 class RunStarted(RunEvent, frozen=True, tag="run.started"):

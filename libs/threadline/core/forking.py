@@ -135,7 +135,7 @@ def _moved(event: ev.Event, there: Thread, address: Address, later: float) -> ev
     """Questions and children get names of their own, and what was left of a time limit is left again."""
     match event:
         case ev.RunQueued():
-            return replace(event, parent=None)
+            return replace(event, parent=None, traceparent=None)
         case ev.RunStarted(stop_at=float(due)):
             return replace(event, stop_at=round(due + later, 3))
         case ev.StepStarted(effect=steps.Ask() as ask):

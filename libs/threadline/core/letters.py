@@ -31,7 +31,8 @@ def signed(letter: Letter, agent: str) -> Letter:
 def for_child(run: RunState, step: Step, thread: str, guard: Guard | None) -> Letter:
     call = step.effect
     assert isinstance(call, CallAgent)
-    start = Start(call.input, call.thread, run.user, run.metadata, Options(budget=call.budget, timeout=call.timeout))
+    options = Options(budget=call.budget, timeout=call.timeout)
+    start = Start(call.input, call.thread, run.user, run.metadata, options, run.traceparent)
     depth = run.parent.depth + 1 if run.parent else 1
     return Letter(
         call.agent, call.thread, Spawn(start, Parent(_SENDER, thread, run.id, step.id, depth, for_a_child(guard)))

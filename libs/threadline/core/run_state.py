@@ -123,6 +123,7 @@ class RunState(Struct, omit_defaults=True):
     error: Failure | None = None
     usage: Usage = NO_USAGE
     parent: Parent | None = None
+    traceparent: str | None = None
     leader: str | None = None
     answered_by: str | None = None
     statuses: dict[str, str] = {}

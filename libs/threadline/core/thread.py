@@ -102,6 +102,7 @@ class Thread(Struct, omit_defaults=True):
                 event.metadata,
                 event.options,
                 parent=event.parent,
+                traceparent=event.traceparent,
             )
             self.queue.append(event.run)
             if event.parent is not None and event.parent.guard is not None:

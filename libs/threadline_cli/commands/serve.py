@@ -27,10 +27,9 @@ def serve(
 
     It finds its servers by THREADLINE_NATS_URL and THREADLINE_DATABASE_URL, and drains on SIGTERM.
     """
-    from threadline.logs import configure_logging
     from threadline.settings import load_settings
-    from threadline.telemetry.recent import RING
+    from threadline.telemetry.setup import telemetry
 
     settings = load_settings()
-    configure_logging(settings.log_level, service=service.value, sinks=[RING.add])
-    importlib.import_module(f"threadline_{service}.main").main(directory.resolve(), settings)
+    with telemetry(service.value, settings):
+        importlib.import_module(f"threadline_{service}.main").main(directory.resolve(), settings)

@@ -37,6 +37,9 @@ def environment_for(service: str, env: Mapping[str, str]) -> dict[str, str]:
     # MCP servers that are installed beside Threadline are found even if its virtual environment is not activated.
     visible["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     visible["PYTHONUNBUFFERED"] = "1"
+    if (port := env.get("THREADLINE_METRICS_PORT", "")).isdecimal() and int(port) and service in SERVICES:
+        # Each its own, so that a reload does not shuffle them.
+        visible["THREADLINE_METRICS_PORT"] = str(int(port) + SERVICES.index(service))
     return visible
 
 

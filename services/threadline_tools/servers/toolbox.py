@@ -62,8 +62,8 @@ class ServerToolbox:
         self._session: Session | None = None
         self._connecting: asyncio.Task[Session | Failure] | None = None
         self._open: set[Session] = set()
-        self._lives = Tasks()
-        self._upkeep = Tasks()
+        self._lives = Tasks(shared=True)
+        self._upkeep = Tasks(shared=True)
 
     def start(self) -> None:
         self._upkeep.spawn(self._supervise())

@@ -1,0 +1,23 @@
+"""How far the tables are behind the log, as gauges."""
+
+from threadline.store import Store
+from threadline.tables import Tables, end_of_log
+from threadline.telemetry.meters import Polled
+
+
+def lag_gauges(store: Store, tables: Tables) -> list[Polled]:
+    bus, subjects = store.bus, store.subjects
+
+    async def commits() -> float:
+        position = (await tables.progress()).sequence
+        return max(0, await end_of_log(store) - position)
+
+    async def seconds() -> float:
+        oldest = await bus.next(subjects.LOG, subjects.every_log, (await tables.progress()).sequence)
+        at = await bus.stored_at(subjects.LOG, oldest.sequence) if oldest else None
+        return 0 if at is None else max(0, bus.now() - at)
+
+    return [
+        Polled("threadline_projector_lag_commits", "Commits that are not in Postgres yet.", commits),
+        Polled("threadline_projector_lag_seconds", "The age of the oldest of them.", seconds),
+    ]
