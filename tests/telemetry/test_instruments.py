@@ -56,13 +56,14 @@ async def test_content_that_is_asked_for_is_bounded_and_has_no_secret(spans, sys
     assert result["parts"] == [{"type": "tool_call_response", "id": "call_1", "response": "[hidden]"}]
     assert json.loads(last["gen_ai.system_instructions"]) == [{"type": "text", "content": "Be brief."}]
     assert (call["gen_ai.tool.call.arguments"], call["gen_ai.tool.call.result"]) == ('{"text":"[hidden]"}', "[hidden]")
-    assert "Bye." in spans("invoke_agent a")[0].attributes["gen_ai.output.messages"]
+    (run,) = await until(lambda: spans("invoke_agent a"))
+    assert "Bye." in run.attributes["gen_ai.output.messages"]
 
 
 async def test_a_failed_run_has_a_failed_span(spans, system):
     await system.start(Agent("a"), script=lambda request: Error(400, "No."))
     run = await system.client.run("a", "Hi")
-    (span,) = spans("invoke_agent a")
+    (span,) = await until(lambda: spans("invoke_agent a"))
     assert (span.status.is_ok, span.attributes["error.type"]) == (False, run.error.code)
 
 
