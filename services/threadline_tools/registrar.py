@@ -21,9 +21,9 @@ class Registrar:
         self._changed = asyncio.Event()
         self._tasks = Tasks()
 
-    def note(self, name: str, listing: Listing | Failure) -> None:
+    def note(self, name: str, listing: Listing | Failure, *, mcp: bool = False) -> None:
         """Only the latest word on a toolbox is kept, so an outage builds no backlog."""
-        self._due[name] = _describe(name, listing)
+        self._due[name] = _describe(name, listing, mcp)
         self._changed.set()
 
     async def start(self) -> None:
@@ -47,17 +47,17 @@ class Registrar:
                 del self._due[name]
 
 
-def _describe(name: str, listing: Listing | Failure) -> ToolboxInfo:
+def _describe(name: str, listing: Listing | Failure, mcp: bool) -> ToolboxInfo:
     """To fit one message, descriptions are cut shorter and shorter. Only then are tools left out."""
     if isinstance(listing, Failure):
-        return ToolboxInfo(name, problem=listing.message)
+        return ToolboxInfo(name, problem=listing.message, mcp=mcp)
     specs, length = listing.specs, MAX_DESCRIPTION_CHARACTERS
     while True:
         tools = (
             ToolInfo(each.name, well_formed(each.description[:length]), each.idempotent, each.approval)
             for each in specs
         )
-        info = ToolboxInfo(name, tuple(tools))
+        info = ToolboxInfo(name, tuple(tools), mcp=mcp)
         if len(encode(info)) <= MAX_MESSAGE_BYTES:
             return info
         if length:

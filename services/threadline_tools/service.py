@@ -62,9 +62,8 @@ async def serve(
         for name in config.server_names:
             if name in functions:
                 raise SetupError(f"A toolbox and an MCP server are both named {name!r}. Rename one.")
-            servers[name] = ServerToolbox(
-                name, config, handshake, partial(registrar.note, name), partial(progress.publish, store), kept
-            )
+            note = partial(registrar.note, name, mcp=True)
+            servers[name] = ServerToolbox(name, config, handshake, note, partial(progress.publish, store), kept)
     try:
         for name, tools in python_tools.items():
             await resources.open(f"toolbox {name!r}", shared.get(name, {}))

@@ -82,6 +82,8 @@ class ToolboxInfo(Info, frozen=True):
     tools: tuple[ToolInfo, ...] = ()
     problem: str | None = None
     """Why it cannot be used now, if its service knows."""
+    mcp: bool = False
+    """Whether it is an MCP server."""
 
 
 class ProviderInfo(Info, frozen=True):
