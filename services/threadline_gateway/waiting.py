@@ -29,13 +29,17 @@ class WaitingPage(Struct):
 @get("/v1/waiting", opt=needs("approve", "read"))
 async def list_waiting(request: Request) -> ASGIResponse:
     context = context_of(request)
-    after, limit = _position(query(request, "after")), page_size(request, DEFAULT_PAGE, MAX_PAGE)
+    after, limit = position_of(query(request, "after")), page_size(request, DEFAULT_PAGE, MAX_PAGE)
     await context.tables.catch_up(context.client.store)
     items, has_more = await context.tables.waiting(context.client.tenant, after, limit)
-    return json_reply(WaitingPage(items, f"{items[-1].since:.6f}_{items[-1].id}" if has_more else None))
+    return json_reply(WaitingPage(items, cursor_after(items[-1]) if has_more else None))
 
 
-def _position(cursor: str | None) -> tuple[float, str]:
+def cursor_after(item: Waiting) -> str:
+    return f"{item.since:.6f}_{item.id}"
+
+
+def position_of(cursor: str | None) -> tuple[float, str]:
     if not cursor:
         return 0.0, ""
     if found := _CURSOR.fullmatch(cursor):

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from tests.console.shop import open_shop
 from tests.gateway.conftest import exits, http, key, open_gateway, refunds, start_memory, start_projector  # noqa: F401
 
 DESKTOP = {"width": 1280, "height": 800}
@@ -89,3 +90,16 @@ def photograph():
             assert await page.evaluate("document.documentElement.scrollWidth") <= size["width"], f"{name} is too wide"
 
     return photograph
+
+
+@pytest.fixture
+async def paid(system):
+    """Starts the app in `shop`, and gives the refunds that it has paid."""
+    return await open_shop(system)
+
+
+@pytest.fixture
+async def gateway(open_gateway, start_projector, database_url):  # noqa: F811
+    """One that has tables."""
+    await start_projector()
+    return await open_gateway(database_url=database_url)

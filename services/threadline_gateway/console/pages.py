@@ -8,6 +8,8 @@ from litestar.response.base import ASGIResponse
 
 from threadline.store.keys import Role
 from threadline_gateway.access import COOKIE
+from threadline_gateway.answering import roles_for
+from threadline_gateway.console.questions import fields_for
 from threadline_gateway.console.wording import FILTERS
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.roles import Caller
@@ -72,6 +74,11 @@ def redirect(path: str, headers: dict[str, str] | None = None) -> ASGIResponse:
     return ASGIResponse(status_code=303, headers={"location": path, **HEADERS, **(headers or {})})
 
 
+def done() -> ASGIResponse:
+    """For a form that is sent in place. The page stays, and refreshes itself."""
+    return ASGIResponse(status_code=204, headers=HEADERS)
+
+
 @cache
 def templates() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined  # A gateway that shows no page never needs it.
@@ -85,4 +92,5 @@ def templates() -> "Environment":
         auto_reload=False,
     )
     environment.filters |= {each.__name__: each for each in FILTERS}
+    environment.globals |= {"fields_for": fields_for, "roles_for": roles_for}
     return environment

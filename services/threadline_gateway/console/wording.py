@@ -1,5 +1,6 @@
 """How values read on a page. Each function here is a filter in the templates."""
 
+import re
 import time
 from datetime import UTC, datetime
 from functools import cache
@@ -16,10 +17,13 @@ MAX_MARKDOWN = 100_000
 """Longer text is shown as it is, since rendering it would hold up every other request."""
 MAX_SHOWN = 200_000
 
+_REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
+"""These would let an argument read as another than the one that is approved."""
+
 _TONES = {
     "good": ("completed", "online", "ok", "ready", "approved", "done"),
     "busy": ("running", "queued", "started"),
-    "warn": ("waiting", "paused", "parked", "warning"),
+    "warn": ("waiting", "paused", "parked", "lost", "warning"),
     "bad": ("failed", "offline", "error", "denied", "critical"),
 }
 
@@ -60,6 +64,7 @@ def _markdown() -> "MarkdownIt":
 def pretty(value: object, limit: int | None = MAX_SHOWN) -> str:
     """Text as it is, and anything else as indented JSON."""
     text = value if isinstance(value, str) else msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    text = _REORDERING.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     if limit is None or len(text) <= limit:
         return text
     return f"{text[:limit]}\n… and {len(text) - limit:,} more characters"

@@ -3,6 +3,7 @@
 //   <form data-in-place>      an error shows in the form, and nothing typed is lost
 //   data-confirm="Sure?"      on a form or its button, asks first
 //   data-submit               on a field, submits its form when it changes
+//   data-enter-sends          on a text area, Enter submits its form and Shift+Enter breaks the line
 //   data-row                  on a link or a card, `j` and `k` stop there
 import { load, refresh } from "./live.js";
 
@@ -33,9 +34,9 @@ document.addEventListener("submit", async (event) => {
   try {
     const body = new URLSearchParams(new FormData(form, submitter));
     const action = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
-    const { response } = await load(action, { method: "POST", body });
+    const { page, response } = await load(action, { method: "POST", body });
     if (response.redirected) return location.assign(response.url);
-    form.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: body }));
+    form.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: { body, page } }));
     const parts = all("[data-refresh]");
     if (parts.length) await refresh(parts);
   } catch (error) {
@@ -74,6 +75,10 @@ function moveByRow(step) {
 
 let lastKey;
 document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && !event.shiftKey && !event.isComposing && event.target.matches("[data-enter-sends]")) {
+    event.preventDefault();
+    event.target.form.querySelector("button").click();
+  }
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("input:not([type=range]), textarea, select")) {
     if (event.key === "Escape") event.target.blur();

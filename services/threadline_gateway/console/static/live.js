@@ -1,5 +1,8 @@
 // Bringing a part of the page up to date without disturbing whoever is reading it or typing in it.
 
+const SETTLE_MS = 600;
+let settled;
+
 export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 
 // Make `old` look like `fresh`. Children are matched by id, else by position. What the reader opened or typed stays.
@@ -9,6 +12,7 @@ export function morph(old, fresh) {
     old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (old.matches("[data-row]") && !fresh.matches("[data-row]")) settle();
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || name === "aria-busy") continue;
     const value = fresh.getAttribute(name);
@@ -19,7 +23,10 @@ export function morph(old, fresh) {
   const named = new Map();
   for (const child of [...old.children].filter((child) => child.id)) {
     if (wanted.has(child.id)) named.set(child.id, child);
-    else child.remove();
+    else {
+      if (child.querySelector("form")) settle();
+      child.remove();
+    }
   }
   let next = old.firstChild;
   for (const child of [...fresh.childNodes]) {
@@ -35,6 +42,13 @@ export function morph(old, fresh) {
     }
   }
   while (next) next = next.hasAttribute?.("data-said") ? next.nextSibling : drop(next);
+}
+
+// A form has gone, and the next has slid under the pointer. A click that was meant for the first must not answer it.
+function settle() {
+  document.body.classList.add("settling");
+  clearTimeout(settled);
+  settled = setTimeout(() => document.body.classList.remove("settling"), SETTLE_MS);
 }
 
 function drop(node) {
