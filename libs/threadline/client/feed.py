@@ -18,6 +18,9 @@ from threadline.store.log import decode_commit
 POLL_SECONDS = 2.0
 """The feed can drop its last message, which leaves no gap to notice. After this much quiet, the log is asked."""
 
+RESTING_POLLS = 8
+"""A feed that `rests` asks twice and then only at one poll in this many, so that thousands cost little."""
+
 MAX_UNREAD_BYTES = 1024 * 1024
 """What a slow reader may have waiting. Beyond it, deltas are dropped, and commits are read from the log later."""
 
@@ -36,13 +39,15 @@ class Committed(NamedTuple):
 class Feed:
     """`Detail` says what wakes it. At `outcome`, it reads the log only when asked to, or when all is quiet."""
 
-    def __init__(self, store: Store, address: Address, detail: Detail = "commit") -> None:
+    def __init__(self, store: Store, address: Address, detail: Detail = "commit", *, rests: bool = False) -> None:
         self._store = store
         self._address = address
         self._subject = store.subjects.feed(address, detail)
         self._detail = detail
         self._unread = Mailbox(self._subject, {})
         self._unread_bytes = 0
+        self._rests = rests
+        self._quiet_polls = 0
         self.number = 0
         self.sequence = 0
         """With `number`, the last commit that the reader has."""
@@ -62,6 +67,9 @@ class Feed:
     async def next(self, timeout: float = POLL_SECONDS) -> AsyncIterator[Committed | Delta | Outcome]:
         """Whatever comes next, which may be nothing. An outage only delays it."""
         packet = await self._unread.get(min(timeout, POLL_SECONDS))
+        self._quiet_polls = self._quiet_polls + 1 if packet is None and self._store.bus.is_connected else 0
+        if self._rests and self._quiet_polls > 2 and self._quiet_polls % RESTING_POLLS:
+            return
         if packet is not None and packet.data:
             self._unread_bytes -= len(packet.data)
             if not packet.sequence:

@@ -133,7 +133,7 @@ class Runs:
         address = self._address(thread)
         # As in `Watch`, the inbox is read before the log.
         is_awaited = follow or await self.store.inbox.newest(address, None) > 0
-        async with Feed(self.store, address, "*" if deltas else "commit") as feed:
+        async with Feed(self.store, address, "*" if deltas else "commit", rests=True) as feed:
             feed.number, feed.sequence = await self.store.log.seek(address, after)
             items = feed.catch_up()
             while True:
