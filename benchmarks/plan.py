@@ -15,6 +15,7 @@ class Plan:
     tokens: int = 200
     slow_runs: int = 2000
     slow_seconds: float = 2
+    streams: int = 2000
     waiting_runs: int = 10_000
     thread_steps: int = 2000
     log_commits: int = 1_000_000
@@ -33,6 +34,7 @@ TINY = Plan(
     tokens=5,
     slow_runs=10,
     slow_seconds=0.2,
+    streams=10,
     waiting_runs=10,
     thread_steps=30,
     log_commits=500,
