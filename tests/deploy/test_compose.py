@@ -84,6 +84,7 @@ class Host:
             "postgres:5432": f"127.0.0.1:{postgres.port}",
             "5432": postgres.port,
             "0.0.0.0": "127.0.0.1",
+            "9464": 0,
             "8700": self.gateway_port,
             "/threadline.conf": folder / "nats.conf",
             "/data": folder / "nats",

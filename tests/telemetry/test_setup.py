@@ -88,3 +88,12 @@ def test_each_replica_has_log_files_of_its_own_and_of_bounded_size(tmp_path, mon
     assert json.loads(files["llm.log"].splitlines()[-1])["message"] == "100% of 199"
     with pytest.raises(SetupError, match="THREADLINE_LOG_DIR"), log_files.log_file(tmp_path / "llm.log", "llm"):
         pass
+
+
+def test_the_mcp_sdks_spans_do_not_quote_a_servers_error():
+    code = """from contextlib import suppress; from mcp.shared._otel import send_span
+    with suppress(ValueError), send_span("tools/call", {}): raise ValueError("private complaint")"""
+    with Collector() as collector:
+        done = in_a_service(code, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"{collector.url}/v1/traces")
+    assert [(span.name, span.has_failed) for span in collector.spans] == [("MCP send tools/call", True)], done.stderr
+    assert b"private" not in b"".join(collector.bodies)

@@ -25,6 +25,7 @@ from threadline.telemetry.tracing import RecordedIds, Tracer
 FLUSH_SECONDS = 3.0
 """How long a collector may hold up a service's exit."""
 
+MCP_SDK = "mcp-python-sdk"
 CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 _PROTOCOLS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
@@ -119,17 +120,20 @@ class _Redacting(SpanExporter):
         self._exporter.shutdown()
 
     def _span(self, span: ReadableSpan) -> ReadableSpan:
-        clean = self._clean
+        clean, events, status = self._clean, span.events, span.status
+        if span.instrumentation_scope and span.instrumentation_scope.name == MCP_SDK:
+            # It quotes a server's errors, which may hold a user's text or a secret that no variable has.
+            events, status = (), trace.Status(status.status_code)
         return ReadableSpan(
             name=clean(span.name),
             context=span.context,
             parent=span.parent,
             resource=span.resource,
             attributes=clean(span.attributes),
-            events=[Event(clean(each.name), clean(each.attributes), each.timestamp) for each in span.events],
+            events=[Event(clean(each.name), clean(each.attributes), each.timestamp) for each in events],
             links=[trace.Link(each.context, clean(each.attributes)) for each in span.links],
             kind=span.kind,
-            status=trace.Status(span.status.status_code, clean(span.status.description)),
+            status=trace.Status(status.status_code, clean(status.description)),
             start_time=span.start_time,
             end_time=span.end_time,
             instrumentation_scope=span.instrumentation_scope,
