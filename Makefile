@@ -29,8 +29,9 @@ lint: $(READY) ## Check style, types, import rules and schema drift
 	$(BIN)/lint-imports
 	$(BIN)/python -m threadline_cli.schemas schemas --check
 
-schemas: $(READY) ## Write schemas/ again from the code
+schemas: $(READY) ## Write schemas/ and deploy/nats-users.conf again from the code
 	$(BIN)/python -m threadline_cli.schemas schemas
+	$(BIN)/python deploy/nats_users.py > deploy/nats-users.conf
 
 simulate: $(READY) ## Run the seeded simulation of the kernel
 	$(BIN)/python -m tests.simulation $(ARGS)

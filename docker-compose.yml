@@ -1,6 +1,7 @@
 # One container per service, for the app in ./app. docs/running.md lists the settings.
 #
 #   threadline init app
+#   deploy/passwords
 #   THREADLINE_API_KEY=... docker compose up --build
 
 name: threadline
@@ -29,15 +30,13 @@ x-service: &service
       read_only: true
       bind: {create_host_path: false}
   depends_on:
-    nats: {condition: service_healthy}
+    agent: {condition: service_healthy} # It alone may create the streams.
 
 x-needs-database: &needs-database
-  nats: {condition: service_healthy}
+  agent: {condition: service_healthy}
   postgres: {condition: service_healthy}
 
-x-bus: &bus
-  THREADLINE_NATS_URL: nats://threadline:${NATS_PASSWORD:-threadline}@nats:4222
-  THREADLINE_NAMESPACE: ${THREADLINE_NAMESPACE:-threadline}
+x-settings: &settings
   THREADLINE_DRAIN_SECONDS: "30"
   THREADLINE_METRICS_HOST: 0.0.0.0
   THREADLINE_METRICS_PORT: "9464"
@@ -54,7 +53,7 @@ x-bus: &bus
   OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT:
 
 x-database: &database
-  THREADLINE_DATABASE_URL: postgresql://threadline:${POSTGRES_PASSWORD:-threadline}@postgres:5432/threadline
+  THREADLINE_DATABASE_URL: postgresql://threadline:${POSTGRES_PASSWORD:?Run deploy/passwords}@postgres:5432/threadline
 
 x-health: &health
   interval: 15s
@@ -67,10 +66,17 @@ services:
   nats:
     <<: *confined
     build: {context: ., dockerfile: deploy/Dockerfile, target: nats}
-    command: [nats-server, --config, /threadline.conf, --store_dir, /data]
+    command: [nats-server, --config, /etc/nats/nats.conf, --store_dir, /data]
     environment:
       # NATS parses the value, so without the inner quotes a password that starts with a digit is a syntax error.
-      NATS_PASSWORD: "'${NATS_PASSWORD:-threadline}'"
+      NATS_AGENT_PASSWORD: "'${NATS_AGENT_PASSWORD:?Run deploy/passwords}'"
+      NATS_LLM_PASSWORD: "'${NATS_LLM_PASSWORD:?Run deploy/passwords}'"
+      NATS_TOOLS_PASSWORD: "'${NATS_TOOLS_PASSWORD:?Run deploy/passwords}'"
+      NATS_MEMORY_PASSWORD: "'${NATS_MEMORY_PASSWORD:?Run deploy/passwords}'"
+      NATS_PROJECTOR_PASSWORD: "'${NATS_PROJECTOR_PASSWORD:?Run deploy/passwords}'"
+      NATS_GATEWAY_PASSWORD: "'${NATS_GATEWAY_PASSWORD:?Run deploy/passwords}'"
+      NATS_CLIENT_PASSWORD: "'${NATS_CLIENT_PASSWORD:?Run deploy/passwords}'"
+      NATS_OPERATOR_PASSWORD: "'${NATS_OPERATOR_PASSWORD:?Run deploy/passwords}'"
     volumes: ["nats:/data"]
     healthcheck:
       <<: *health
@@ -82,7 +88,7 @@ services:
     user: postgres
     environment:
       POSTGRES_USER: threadline
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-threadline}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Run deploy/passwords}
       POSTGRES_DB: threadline
     volumes: ["postgres:/var/lib/postgresql"]
     healthcheck:
@@ -93,7 +99,11 @@ services:
   agent:
     <<: *service
     command: [threadline, serve, agent, /app]
-    environment: *bus
+    environment:
+      <<: *settings
+      THREADLINE_NATS_URL: nats://agent:${NATS_AGENT_PASSWORD:?Run deploy/passwords}@nats:4222
+    depends_on:
+      nats: {condition: service_healthy}
     healthcheck:
       <<: *health
       test: [CMD, threadline, status, --check, agent]
@@ -102,7 +112,8 @@ services:
     <<: *service
     command: [threadline, serve, llm, /app]
     environment:
-      <<: *bus
+      <<: *settings
+      THREADLINE_NATS_URL: nats://llm:${NATS_LLM_PASSWORD:?Run deploy/passwords}@nats:4222
       # Each is passed on if it is set. These take precedence over the file below, so do not put them there.
       OPENAI_API_KEY:
       ANTHROPIC_API_KEY:
@@ -122,7 +133,9 @@ services:
   tools:
     <<: *service
     command: [threadline, serve, tools, /app]
-    environment: *bus
+    environment:
+      <<: *settings
+      THREADLINE_NATS_URL: nats://tools:${NATS_TOOLS_PASSWORD:?Run deploy/passwords}@nats:4222
     env_file: [{path: deploy/tools.env, required: false}]
     healthcheck:
       <<: *health
@@ -132,7 +145,8 @@ services:
     <<: *service
     command: [threadline, serve, memory, /app]
     environment:
-      <<: [*bus, *database]
+      <<: [*settings, *database]
+      THREADLINE_NATS_URL: nats://memory:${NATS_MEMORY_PASSWORD:?Run deploy/passwords}@nats:4222
     depends_on: *needs-database
     healthcheck:
       <<: *health
@@ -142,7 +156,8 @@ services:
     <<: *service
     command: [threadline, serve, projector, /app]
     environment:
-      <<: [*bus, *database]
+      <<: [*settings, *database]
+      THREADLINE_NATS_URL: nats://projector:${NATS_PROJECTOR_PASSWORD:?Run deploy/passwords}@nats:4222
       THREADLINE_RETENTION_DAYS:
     depends_on: *needs-database
     healthcheck:
@@ -153,7 +168,8 @@ services:
     <<: *service
     command: [threadline, serve, gateway, /app]
     environment:
-      <<: [*bus, *database]
+      <<: [*settings, *database]
+      THREADLINE_NATS_URL: nats://gateway:${NATS_GATEWAY_PASSWORD:?Run deploy/passwords}@nats:4222
       THREADLINE_API_KEY: ${THREADLINE_API_KEY:?Set it to the key that HTTP clients must send}
       THREADLINE_HOST: 0.0.0.0
       THREADLINE_PORT: "8700"
@@ -162,6 +178,19 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, threadline, status, --check, gateway]
+
+  # Not a service: docker compose run --rm operator threadline erase ...
+  operator:
+    <<: *service
+    profiles: [operator]
+    restart: "no"
+    command: [threadline, status]
+    environment:
+      <<: *database
+      THREADLINE_NATS_URL: nats://operator:${NATS_OPERATOR_PASSWORD:?Run deploy/passwords}@nats:4222
+    depends_on:
+      nats: {condition: service_healthy}
+      postgres: {condition: service_healthy}
 
 volumes:
   nats:

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import shutil
 import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,6 +20,13 @@ REPOSITORY = Path(__file__).parent.parent
 def deployed_image(file, name):
     """Tests run on the images that are deployed."""
     return re.search(rf"(?:FROM|image:) ({name}:\S+)", (REPOSITORY / file).read_text())[1]
+
+
+def config_with_one_user(folder, password):
+    """The deployed server, but for its users, who are bound to one namespace. tests/deploy tests those."""
+    shutil.copy(REPOSITORY / "deploy" / "nats.conf", folder)
+    (folder / "nats-users.conf").write_text(f'authorization {{ user: threadline, password: "{password}" }}')
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -42,9 +50,9 @@ def nats_url(docker_answers, tmp_path_factory):
     from testcontainers.community.nats import NatsContainer
 
     password = secrets.token_hex(24)
-    container = NatsContainer(deployed_image("deploy/Dockerfile", "nats")).with_env("NATS_PASSWORD", f"'{password}'")
-    container.with_volume_mapping(REPOSITORY / "deploy" / "nats.conf", "/threadline.conf")
-    with container.with_command("--config /threadline.conf"):
+    container = NatsContainer(deployed_image("deploy/Dockerfile", "nats"))
+    container.with_volume_mapping(config_with_one_user(tmp_path_factory.mktemp("nats"), password), "/threadline")
+    with container.with_command("--config /threadline/nats.conf"):
         yield container.nats_uri().replace("://", f"://threadline:{password}@")
 
 

@@ -164,7 +164,11 @@ async def serve(bus: Client, book: Path, stop: asyncio.Event) -> None:
             held[attempt.id] = attempt, (task := asyncio.create_task(attempt.hold(book)))
             task.add_done_callback(lambda _: held.pop(attempt.id))
 
+    async def answer_ping(message: Msg) -> None:
+        await message.respond(b'{"type": "working"}')
+
     calls = await bus.subscribe(f"{NAMESPACE}.call.tools.{TOOLBOX}", queue="executors", cb=accept)
+    await bus.subscribe(f"{NAMESPACE}.ping.toolbox.{TOOLBOX}", cb=answer_ping)
     registry = f"{NAMESPACE}.registry.toolbox.{TOOLBOX}"
     tools = [{name: value for name, value in tool.items() if name != "parameters"} for tool in TOOLS]
     await persist(lambda: bus.jetstream().publish(registry, encode({"name": TOOLBOX, "tools": tools})))
@@ -210,7 +214,7 @@ async def main(url: str, file: str) -> None:
     book.touch()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with await nats.connect(url) as bus:
+    async with await nats.connect(url, inbox_prefix="_INBOX.tools") as bus:
         await serve(bus, book, stop)
 
 

@@ -9,6 +9,10 @@ class SetupError(ThreadlineError):
     """A user's file, setting or machine is not as Threadline needs it. Shown without a traceback."""
 
 
+class NotPermittedError(SetupError):
+    """NATS refused a message, since this connection's user may not send it."""
+
+
 class UnavailableError(ThreadlineError):
     """The bus or the database did not answer. The same call may work later."""
 

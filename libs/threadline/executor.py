@@ -14,6 +14,7 @@ from threadline.core.commands import Report
 from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, Reconcile, Result, needs_ticket
 from threadline.core.values import MAX_VALUE_BYTES, Failure, encode
 from threadline.logs import ABOUT
+from threadline.presence import answer_pings
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
 from threadline.telemetry.instruments import Attempt, instruments
@@ -81,6 +82,11 @@ class Executor:
                 attempt.task = self._tasks.spawn(self._hold(holder, attempt, perform))
 
         self._queues.append(await self._store.bus.subscribe(subject, accept, queue="executors"))
+
+    async def serve_toolbox(self, name: str, perform: Perform) -> None:
+        subjects = self._store.subjects
+        await self.serve(subjects.tool_calls(name), perform)
+        self._queues.append(await answer_pings(self._store, subjects.ping_toolbox(name), _WORKING))
 
     def linger(self, call: Call, work: Straggler) -> None:
         """From `perform`: this work was told to stop, and may go on. Its attempt is held until it ends."""

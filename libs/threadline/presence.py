@@ -44,13 +44,15 @@ async def answer_pings(store: Store, subject: str, reply: bytes) -> Subscription
     return await store.bus.subscribe(subject, answer)
 
 
-async def replicas(store: Store) -> list[Replica]:
-    """Every replica that answers within `ROLL_CALL_SECONDS`."""
+async def replicas(store: Store, service: str | None = None) -> list[Replica]:
+    """Every replica, or every one of a service, that answers within `ROLL_CALL_SECONDS`."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + ROLL_CALL_SECONDS
     found: list[Replica] = []
     with store.bus.mailbox() as mailbox:
-        await store.bus.publish(store.subjects.roll_call, b"", mailbox.subject)
+        await store.bus.publish(
+            store.subjects.ping(service) if service else store.subjects.roll_call, b"", mailbox.subject
+        )
         while (packet := await mailbox.get(max(0, deadline - loop.time()))) and not packet.nobody:
             found.append(msgspec.json.decode(packet.data, type=Replica))
     return sorted(found, key=lambda replica: (replica.name, replica.started))
@@ -65,4 +67,4 @@ async def agent_is_up(store: Store, agent: str) -> bool:
 
 
 async def toolbox_is_up(store: Store, toolbox: str) -> bool:
-    return await store.bus.request(store.subjects.tool_calls(toolbox), b"", PING_SECONDS) is not None
+    return await store.bus.request(store.subjects.ping_toolbox(toolbox), b"", PING_SECONDS) is not None

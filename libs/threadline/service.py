@@ -41,7 +41,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
         store = Store(bus, settings.namespace)
-        await store.declare()
+        await store.declare(mind_timers=name == "agent")
         await RING.serve(store)
         async with service(store) as serves:
             presence = await announce(store, name, serves)

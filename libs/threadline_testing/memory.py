@@ -32,7 +32,7 @@ async def serve(store: Store) -> AsyncIterator[list[str]]:
     memories, executor = Memories(store), Executor(store, SLOTS)
     toolboxes = [Toolbox(kind, memories) for kind in SCOPE_KINDS]
     for toolbox in toolboxes:
-        await executor.serve(store.subjects.tool_calls(toolbox.name), toolbox.perform)
+        await executor.serve_toolbox(toolbox.name, toolbox.perform)
         await store.registry.register(toolbox.info)
     async with replying(store.bus, store.subjects.memory_calls, MemoryRequest, memories.answer, drain=0):
         yield [toolbox.name for toolbox in toolboxes]

@@ -77,7 +77,7 @@ async def _register(store: Store, toolboxes: Sequence[Toolbox]) -> None:
 
 async def _take_calls(store: Store, executor: Executor, toolboxes: Sequence[Toolbox]) -> None:
     for toolbox in toolboxes:
-        await executor.serve(store.subjects.tool_calls(toolbox.name), toolbox.perform)
+        await executor.serve_toolbox(toolbox.name, toolbox.perform)
 
 
 async def _rest_during_outages(

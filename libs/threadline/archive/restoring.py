@@ -112,7 +112,7 @@ async def _blob(store: Store, tables: AsyncConnection, address: Address, blob: B
         if (row := await cursor.fetchone()) is None:
             break
         pieces.append(row[0])
-    if describe(data := b"".join(pieces)) != blob:
+    if describe(data := b"".join(pieces)[: blob.size]) != blob:
         raise DamagedError(f"The blob {blob.digest[:64]} of thread {address.thread!r} is missing or incomplete.")
     return data
 

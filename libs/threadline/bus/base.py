@@ -50,7 +50,8 @@ class Stream:
 
     name: str
     subjects: str
-    keep: Literal["all", "latest", "unacknowledged"] = "all"
+    keep: Literal["all", "first", "latest", "unacknowledged"] = "all"
+    """With "first" and "latest" a subject has one message. Write the former only with `expect=0`."""
     max_age: float | None = None
     first_sequence: int = 1
     echo: tuple[str, str] | None = None
@@ -99,6 +100,9 @@ class Mailbox:
         self._registry = registry
         self._mail: deque[Packet] = deque(maxlen=MAX_MAIL)
         self._reader: asyncio.Future[None] | None = None
+        self._refusal: Exception | None = None
+        self.asked = ""
+        """The subject of the last request whose replies come here, if the bus may have to refuse it."""
 
     def __enter__(self) -> Self:
         self._registry[self.subject] = self
@@ -115,9 +119,13 @@ class Mailbox:
         self._mail.append(packet)
         self._wake()
 
+    def refuse(self, error: Exception) -> None:
+        self._refusal = error
+        self._wake()
+
     async def get(self, timeout: float) -> Packet | None:
-        """The next packet, or None if none comes in time."""
-        if not self._mail:
+        """The next packet, or None if none comes in time. Raises if the bus refused the request."""
+        if not self._mail and not self._refusal:
             loop = asyncio.get_running_loop()
             self._reader = loop.create_future()
             timer = loop.call_later(timeout, self._wake)
@@ -125,6 +133,8 @@ class Mailbox:
                 await self._reader
             finally:
                 timer.cancel()
+        if self._refusal:
+            raise self._refusal
         return self._mail.popleft() if self._mail else None
 
     def _wake(self) -> None:
@@ -143,8 +153,8 @@ class Bus(ABC):
         self._mail_prefix = ""
         self._mail_count = 0
 
-    async def _open_mail(self) -> None:
-        self._mail_prefix = f"_INBOX.{self.unique()}."
+    async def _open_mail(self, inbox: str = "_INBOX") -> None:
+        self._mail_prefix = f"{inbox}.{self.unique()}."
         await self.subscribe(f"{self._mail_prefix}*", self._sort_mail)
 
     async def _sort_mail(self, packet: Packet) -> None:
@@ -191,6 +201,10 @@ class Bus(ABC):
     @abstractmethod
     async def declare(self, stream: Stream) -> None:
         """Create the stream. One that exists is left as its operator has set it."""
+
+    async def has_stream(self, name: str) -> bool:
+        """True only if it is known to exist."""
+        return False
 
     async def has_room(self, stream: str) -> bool:
         """False if the stream is at or near a limit of its own. A limit on the whole server shows only in a write."""

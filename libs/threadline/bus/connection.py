@@ -7,7 +7,8 @@ parts of it, so its version is pinned, and tests/bus must pass on the next one.
 
 import asyncio
 import re
-from collections.abc import Sized
+import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,8 +19,9 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.protocol.parser import PERMISSIONS_ERR
 
-from threadline.bus.base import API_TIMEOUT, Handler, Packet
+from threadline.bus.base import API_TIMEOUT, Handler, Mailbox, Packet
 from threadline.bus.parcels import PARCEL_HEADER, Parcels
+from threadline.errors import NotPermittedError
 
 log = structlog.get_logger()
 
@@ -40,8 +42,11 @@ _PARCEL = re.compile(rb"\r\n%b: ([^\r]+)" % PARCEL_HEADER.encode())
 
 
 class Connection(Client):
-    def __init__(self, mailboxes: Sized, parcels: Parcels) -> None:
+    def __init__(self, mailboxes: Mapping[str, Mailbox], parcels: Parcels, inbox: str) -> None:
         super().__init__()
+        self._inbox = inbox
+        self.is_deaf = False
+        """Whether the server has refused it a subscription to its own replies."""
         self._mailboxes = mailboxes
         self._parcels = parcels
         self._loop = asyncio.get_running_loop()
@@ -50,7 +55,12 @@ class Connection(Client):
         self._is_write_due = False
         self._is_leisure_due = False
 
+    def new_inbox(self) -> str:
+        return f"{self._inbox}.{secrets.token_hex(12)}"
+
     def send(self, subject: str, data: bytes, reply: str = "", headers: dict[str, str] | None = None) -> None:
+        if mailbox := self._mailboxes.get(reply):
+            mailbox.asked = subject
         if headers is None:
             self._queue(b"PUB %b %b %d\r\n%b\r\n" % (subject.encode(), reply.encode(), len(data), data))
         else:
@@ -131,9 +141,27 @@ class Connection(Client):
     async def _process_err(self, err_msg: str) -> None:
         # On an error that it does not know nats-py closes for good, which would leave a service alive but deaf.
         error = nats.errors.Error("nats: " + err_msg.strip("'"))
-        await self._error_cb(error)
         if PERMISSIONS_ERR not in err_msg:
+            await self._error_cb(error)
             await self._process_op_err(error)
+        elif f'subscription to "{self._inbox.lower()}.' in err_msg:
+            self.is_deaf = True
+        elif not self._refuse_requests(err_msg):
+            await self._error_cb(error)
+
+    def _refuse_requests(self, violation: str) -> bool:
+        """The server names only the subject, which it quotes and nats-py puts in lower case."""
+        found = re.search(r'publish to "(.*)"', violation)
+        subject = found and re.sub(r"\\(.)", r"\1", found[1])
+        refused = [mailbox for mailbox in self._mailboxes.values() if mailbox.asked.lower() == subject]
+        for mailbox in refused:
+            mailbox.refuse(
+                NotPermittedError(
+                    f"This NATS user may not publish to {mailbox.asked}. "
+                    "Connect as one that may, such as `operator`: docs/security.md lists them."
+                )
+            )
+        return bool(refused)
 
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         handler = self._handlers.get(sid)

@@ -61,8 +61,8 @@ def stream_config(stream: Stream) -> dict[str, Any]:
         "discard": "new",
         "allow_direct": True,
     }
-    if stream.keep == "latest":
-        config["max_msgs_per_subject"] = 1
+    if stream.keep in ("first", "latest"):
+        config |= {"max_msgs_per_subject": 1, "discard_new_per_subject": stream.keep == "first"}
     if stream.first_sequence > 1:
         config["first_seq"] = stream.first_sequence
     if stream.max_age:

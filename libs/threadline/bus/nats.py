@@ -8,6 +8,8 @@ import asyncio
 import base64
 import itertools
 import os
+import secrets
+import ssl
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,6 +20,7 @@ import msgspec
 import nats.errors
 import structlog
 
+from threadline.bus.access import Access
 from threadline.bus.base import (
     API_TIMEOUT,
     MAX_MESSAGE_BYTES,
@@ -25,6 +28,7 @@ from threadline.bus.base import (
     Consumer,
     DeliveryHandler,
     Handler,
+    Mailbox,
     Stored,
     Stream,
     Subscription,
@@ -43,7 +47,7 @@ from threadline.bus.jetstream import (
 from threadline.bus.parcels import PARCEL_HEADER, Parcels
 from threadline.bus.pull import PullConsumer
 from threadline.bus.schedules import revive_overdue
-from threadline.errors import SetupError, StoreFullError, UnavailableError
+from threadline.errors import NotPermittedError, SetupError, StoreFullError, UnavailableError
 from threadline.tasks import Tasks
 
 log = structlog.get_logger()
@@ -71,21 +75,28 @@ def redact(url: str) -> str:
 
 
 class NatsBus(Bus):
-    def __init__(self) -> None:
+    def __init__(self, inbox: str) -> None:
         super().__init__()
         self._origin = os.urandom(8).hex()
         self._counter = itertools.count()
         self._tasks = Tasks()
-        self._parcels = Parcels(self, self._tasks)
-        self._nats = Connection(self._mailboxes, self._parcels)
+        self._parcels = Parcels(self, self._tasks, inbox)
+        self._nats = Connection(self._mailboxes, self._parcels, inbox)
         self._turns = asyncio.Semaphore(MAX_REQUESTS)
         self._last_error: Exception | None = None
         self._watched: set[str] = set()
 
     @classmethod
-    async def connect(cls, url: str, name: str = "threadline", patience: float = 3.0) -> Self:
-        """Connect within `patience` seconds. Once connected, it reconnects for as long as it takes."""
-        bus = cls()
+    async def connect(
+        cls, url: str, name: str = "threadline", patience: float = 3.0, access: Access | None = None
+    ) -> Self:
+        """Connect within `patience` seconds. Once connected, it reconnects for as long as it takes.
+
+        `access` is by default what the environment says.
+        """
+        access = access or Access.from_environment(os.environ)
+        options, inbox = access.options(), access.inbox_prefix(url)
+        bus = cls(inbox)
         try:
             async with asyncio.timeout(patience):
                 await bus._nats.connect(
@@ -96,16 +107,29 @@ class NatsBus(Bus):
                     ping_interval=10,
                     error_cb=bus._note,
                     skip_subject_validation=True,  # Every subject comes from `store.subjects`, which escapes.
+                    **options,
                 )
         except (TimeoutError, OSError, nats.errors.Error) as error:
-            reason = str(bus._last_error or error) or "it did not answer"
+            reason = _why_not(bus._last_error or error, bus._nats._server_info, access)
             raise UnavailableError(f"Cannot reach NATS at {redact(url)}: {reason}.") from None
         version = bus._nats.connected_server_version
         if (version.major, version.minor) < OLDEST_SERVER:
             await bus.close()
             raise SetupError(f"NATS at {redact(url)} is {version.major}.{version.minor}. Upgrade it to 2.14 or later.")
-        await bus._open_mail()
+        await bus._open_mail(inbox)
+        with suppress(nats.errors.Error):
+            await bus._nats.flush(int(API_TIMEOUT))
+        if bus._nats.is_deaf:
+            await bus.close()
+            raise NotPermittedError(
+                f"This NATS user may not subscribe to its replies, under {inbox}. "
+                "Set THREADLINE_NATS_INBOX to the NAME in the `_INBOX.NAME.>` that it is allowed."
+            )
         return bus
+
+    def mailbox(self) -> Mailbox:
+        # A user who may answer some of this connection's requests must not be able to guess where the others' go.
+        return Mailbox(self._mail_prefix + secrets.token_hex(10), self._mailboxes)
 
     async def _note(self, error: Exception) -> None:
         if self._mail_prefix and str(error) != str(self._last_error):
@@ -161,11 +185,14 @@ class NatsBus(Bus):
 
     async def declare(self, stream: Stream) -> None:
         # Asking first matters: a full server refuses to create even a stream that it already has.
-        if (await self._manage(f"STREAM.INFO.{stream.name}", {}, _NO_STREAM)).error:
+        if not await self.has_stream(stream.name):
             await self._manage(f"STREAM.CREATE.{stream.name}", stream_config(stream), _NAME_IN_USE)
         if stream.schedules and stream.name not in self._watched:
             self._watched.add(stream.name)
             self._tasks.spawn(revive_overdue(self._nats, stream.name, self._write))
+
+    async def has_stream(self, name: str) -> bool:
+        return not (await self._manage(f"STREAM.INFO.{name}", {}, _NO_STREAM)).error
 
     async def has_room(self, stream: str) -> bool:
         info = await self._manage(f"STREAM.INFO.{stream}", {})
@@ -223,6 +250,23 @@ class NatsBus(Bus):
         consumer = PullConsumer(self, self._nats, self._tasks, f"{stream}.{name}", handler, slots)
         await consumer.start()
         return consumer
+
+
+def _why_not(error: Exception, server: dict[str, Any], access: Access) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted ({error.verify_message.rstrip('.')}). "
+            "THREADLINE_NATS_CA_FILE must hold its CA, and the URL a host that it names"
+        )
+    if isinstance(error, nats.errors.SecureConnWantedError):
+        return "it offers no TLS, which a `tls://` URL or a certificate in the settings asks for"
+    if "authorization violation" in str(error).lower():
+        return f"{error}. Check the user and password in the URL, or THREADLINE_NATS_CREDENTIALS_FILE"
+    reason = str(error) or "it did not answer"
+    if server.get("tls_verify"):
+        wanted = "a client certificate from a CA that it trusts" if access.cert_file else "a client certificate"
+        return f"{reason}. It asks for {wanted}, in THREADLINE_NATS_CERT_FILE and THREADLINE_NATS_KEY_FILE"
+    return reason
 
 
 def _explain(reply: Reply) -> Exception:

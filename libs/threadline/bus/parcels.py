@@ -2,10 +2,12 @@
 
 The sender publishes an empty message with the header `Threadline-Parcel: <subject> <size>`. The receiver requests
 that subject with a byte offset, in decimal, until it has every byte. Pushing pieces would not do: each could go to a
-different member of a queue group.
+different member of a queue group. The subject begins with `_INBOX.`, or a sender could have the receiver write to any
+subject that the receiver may.
 """
 
 import asyncio
+import secrets
 from contextlib import suppress
 
 from threadline.bus.base import MAX_MESSAGE_BYTES, MAX_PACKET_BYTES, Bus, Handler, Packet
@@ -17,7 +19,8 @@ COLLECT_SECONDS = 10.0
 
 
 class Parcels:
-    def __init__(self, bus: Bus, tasks: Tasks) -> None:
+    def __init__(self, bus: Bus, tasks: Tasks, inbox: str) -> None:
+        self._inbox = inbox
         self._bus = bus
         self._tasks = tasks
 
@@ -38,14 +41,14 @@ class Parcels:
                 await asyncio.wait_for(collected.wait(), COLLECT_SECONDS)
             await subscription.unsubscribe()
 
-        subject = f"_INBOX.{self._bus.unique()}"
+        subject = f"{self._inbox}.parcel.{secrets.token_hex(12)}"
         subscription = await self._bus.subscribe(subject, serve)
         self._tasks.spawn(expire())
         return f"{subject} {len(data)}"
 
     def collect(self, header: str, envelope: Packet, handler: Handler) -> None:
         subject, size = header.split()
-        if int(size) <= MAX_PACKET_BYTES:
+        if subject.startswith("_INBOX.") and int(size) <= MAX_PACKET_BYTES:
             self._tasks.spawn(self._collect(subject, int(size), envelope, handler))
 
     async def _collect(self, subject: str, size: int, envelope: Packet, handler: Handler) -> None:

@@ -43,7 +43,7 @@ class PullConsumer:
         self._client = client
         self._tasks = tasks
         self._subject = f"$JS.API.CONSUMER.MSG.NEXT.{name}"
-        self._inbox = f"_INBOX.{bus.unique()}"
+        self._inbox = client.new_inbox()
         self._handler = handler
         self._free = slots
         self._asked = 0

@@ -1,10 +1,12 @@
 """Finding the bus and connecting to it."""
 
+import dataclasses
 import os
 from pathlib import Path
 
 import msgspec
 
+from threadline.bus.access import Access
 from threadline.bus.nats import NatsBus
 from threadline.client.blocking import BlockingClient
 from threadline.client.client import Client
@@ -46,14 +48,15 @@ def _namespace() -> str:
 class Connection:
     """Gives a `Client` to `async with`, and a `BlockingClient` to `with`."""
 
-    def __init__(self, url: str | None, namespace: str | None, tenant: str) -> None:
+    def __init__(self, url: str | None, namespace: str | None, tenant: str, access: Access | None = None) -> None:
+        self._access = access
         self._url = url
         self._namespace = namespace
         self._tenant = tenant
 
     async def __aenter__(self) -> Client:
         location = Location(self._url, namespace=_namespace()) if self._url else locate()
-        self._bus = await NatsBus.connect(location.nats_url, "threadline-client")
+        self._bus = await NatsBus.connect(location.nats_url, "threadline-client", access=self._access)
         try:
             return Client(Store(self._bus, self._namespace or location.namespace), self._tenant)
         except BaseException:
@@ -71,6 +74,21 @@ class Connection:
         self._blocking.close()
 
 
-def connect(url: str | None = None, *, namespace: str | None = None, tenant: str = DEFAULT_TENANT) -> Connection:
-    """Connect to the NATS server at `url`, or to the one that `locate` finds. Use it in `async with` or `with`."""
-    return Connection(url, namespace, tenant)
+def connect(
+    url: str | None = None,
+    *,
+    namespace: str | None = None,
+    tenant: str = DEFAULT_TENANT,
+    ca_file: str | Path | None = None,
+    cert_file: str | Path | None = None,
+    key_file: str | Path | None = None,
+    credentials_file: str | Path | None = None,
+    inbox: str | None = None,
+) -> Connection:
+    """Connect to the NATS server at `url`, or to the one that `locate` finds. Use it in `async with` or `with`.
+
+    `ca_file` is by default THREADLINE_NATS_CA_FILE, and so on for those after it.
+    """
+    given = dataclasses.asdict(Access(ca_file, cert_file, key_file, credentials_file, inbox))
+    access = dataclasses.replace(Access.from_environment(os.environ), **{k: v for k, v in given.items() if v})
+    return Connection(url, namespace, tenant, access)

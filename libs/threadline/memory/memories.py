@@ -9,8 +9,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import msgspec
 
+from threadline.bus.base import MAX_MESSAGE_BYTES
 from threadline.core.values import digest, encode
-from threadline.errors import InvalidError, SetupError, UnavailableError
+from threadline.errors import InvalidError, SetupError, TooLargeError, UnavailableError
 from threadline.memory import requests
 from threadline.memory.faults import as_error
 from threadline.memory.options import ScopeKind
@@ -156,6 +157,10 @@ class Memories:
     async def _ask(self, operation: requests.Operation) -> MemoryReply:
         operation.check()
         store, request = self._store, encode(requests.MemoryRequest(self.scope, operation, self._thread))
+        if len(request) > MAX_MESSAGE_BYTES:  # Nor would it fit in a commit.
+            raise TooLargeError(
+                f"One write of {len(request)} bytes is over the limit of {MAX_MESSAGE_BYTES}. Split it."
+            )
 
         async def attempt() -> MemoryReply:
             answer = await store.bus.request(store.subjects.memory_calls, request, requests.ANSWER_SECONDS + 1)

@@ -7,6 +7,7 @@ import msgspec
 from threadline.bus import Bus, Packet
 from threadline.bus.base import Subscription
 from threadline.core.thread import Address
+from threadline.errors import NotPermittedError, UnavailableError
 from threadline.store import keys, runtime_agents, schedules, subscriptions
 from threadline.store.blobs import Blobs
 from threadline.store.books import Book
@@ -35,12 +36,26 @@ class Store:
         self.tickets = Tickets(bus, self.subjects)
         self._erasures: Subscription | None = None
 
-    async def declare(self) -> None:
-        """Create the streams that are missing. Every service does this as it starts."""
+    async def declare(self, *, mind_timers: bool = True) -> None:
+        """Create the streams that are missing, or wait for a NATS user who may. Every service does this as it starts.
+
+        With `mind_timers`, this connection also sets again the timers that NATS has dropped.
+        """
         subjects = self.subjects
 
         async def declare_all() -> None:
+            try:
+                await create_missing()
+            except NotPermittedError:
+                raise UnavailableError(
+                    "Threadline's streams do not all exist, and this NATS user may not create them. "
+                    "Start the agent service, and check THREADLINE_NAMESPACE."
+                ) from None
+
+        async def create_missing() -> None:
             for stream in subjects.streams:
+                if not (stream.schedules and mind_timers) and await self.bus.has_stream(stream.name):
+                    continue
                 if stream.name == subjects.INBOX and await self.bus.next(subjects.LOG, subjects.every_log, 0):
                     # If the inbox was lost, its successor must count from above every cursor in the log, or new
                     # commands would pass for applied ones. No inbox has taken a million a second since 1970.

@@ -41,6 +41,7 @@ class Blobs:
 
     async def get(self, address: Address, blob: Blob) -> bytes:
         data = await read_pieces(self._bus, self._subjects.BLOBS, self._subjects.blob(address, blob.digest))
+        data = data[: blob.size]  # No piece can be replaced, but whoever may send a blob can add one.
         if describe(data) == blob:
             return data
         raise DamagedError(f"The blob {blob.digest[:64]} of thread {address.thread!r} is missing or incomplete.")

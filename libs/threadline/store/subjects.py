@@ -79,7 +79,7 @@ class Subjects:
                 source=(self.TIMERS, (f"{ns}.timer.fired.*.*.*", f"{ns}.inbox.*.*.*.internal")),
             ),
             Stream(self.TICKETS, f"{ns}.ticket.*", max_age=TICKET_LIFETIME),
-            Stream(self.BLOBS, f"{ns}.blob.*.*.*.*", "latest"),
+            Stream(self.BLOBS, f"{ns}.blob.*.*.*.*", "first"),
             Stream(self.SNAPSHOTS, f"{ns}.snapshot.*.*.*", "latest"),
             Stream(self.REGISTRY, f"{ns}.registry.>", "latest"),
             Stream(self.LIMITS, f"{ns}.limit.*", "latest", echo=(f"{ns}.limit.*", f"{ns}.limit.*.changed")),
@@ -177,6 +177,10 @@ class Subjects:
 
     def ping_agent(self, name: str) -> str:
         return f"{self.namespace}.ping.agent.{token(name)}"
+
+    def ping_toolbox(self, name: str) -> str:
+        """Apart from its calls, so that whoever may ask if it is there cannot thereby call it."""
+        return f"{self.namespace}.ping.toolbox.{token(name)}"
 
 
 def address_of(subject: str) -> Address:

@@ -33,7 +33,7 @@ def status(
     from threadline_cli.terminal.output import notice, print_json
 
     location = locate()
-    live = with_client(lambda client: replicas(client.store))
+    live = with_client(lambda client: replicas(client.store, check and check.value))
     if check is not None:
         if not any(replica.name == check and replica.host == socket.gethostname() for replica in live):
             notice(f"No {check} service on this host answered.")

@@ -110,6 +110,9 @@ def channels() -> dict[str, Channel]:
         "service_ping": Channel(
             subjects.ping("{service}"), "receive", ("empty",), "The service's replicas reply.", ("replica",)
         ),
+        "toolbox_ping": Channel(
+            subjects.ping_toolbox("{toolbox}"), "receive", ("empty",), "Whoever serves it replies.", ("working",)
+        ),
         "agent_ping": Channel(
             subjects.ping_agent("{agent}"), "receive", ("empty",), "The agent's workers reply.", ("replica",)
         ),

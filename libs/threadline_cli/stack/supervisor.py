@@ -167,7 +167,7 @@ class LocalStack:
         self.gateway_url = self._gateways[0].url
         self.namespace = env.get("THREADLINE_NAMESPACE") or "threadline"
         if given_nats := env.get("THREADLINE_NATS_URL"):
-            require_reachable(given_nats)
+            require_reachable(given_nats, env)
         self.nats_url = given_nats or self._start_server(NatsServer)
         self.database_url = env.get("THREADLINE_DATABASE_URL") or self._start_server(PostgresServer)
         home.announce(
