@@ -95,7 +95,7 @@ def users(namespace: str = DEFAULT_NAMESPACE, *, retention: bool = True) -> dict
                 f"$JS.ACK.*.*.{names.INBOX}.>",
                 "_INBOX.*.parcel.*",
             ],
-            [*feeds, *on("arrived.> call.agents ping.agent.*")],
+            [*feeds, *on("arrived.> call.agents call.checkpoints ping.agent.*")],
             never_publish=keys,
         ),
         "llm": service(
@@ -139,7 +139,7 @@ def users(namespace: str = DEFAULT_NAMESPACE, *, retention: bool = True) -> dict
         ),
         "gateway": service(
             "gateway",
-            [*running, *books, *on("call.agents call.logs registry.agent.* registry.trial")],
+            [*running, *books, *on("call.agents call.checkpoints call.logs registry.agent.* registry.trial")],
             feeds,
             account="GATEWAY",
         ),
@@ -167,7 +167,8 @@ def accounts(namespace: str, everyone: dict[str, User]) -> dict[str, dict[str, A
 
     of_every_replica = [own("ping"), own("call.logs")]
     of_the_gateway = [*of_every_replica, its_ping := own("ping.gateway")]
-    asked_once = ["log.>", "inbox.>", "blob.>", "timer.>", "registry.>", "erased", "call.memory", "call.agents"]
+    asked_once = ["log.>", "inbox.>", "blob.>", "timer.>", "registry.>", "erased"]
+    asked_once += ["call.memory", "call.agents", "call.checkpoints"]
     found: dict[str, dict[str, Any]] = {user.account: {"users": []} for user in everyone.values()}
     found[RUNTIME]["jetstream"] = "enabled"
     found[RUNTIME]["exports"] = [

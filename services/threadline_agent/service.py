@@ -19,8 +19,10 @@ from threadline.core.thread import Address
 from threadline.core.values import Failure
 from threadline.errors import SetupError, ThreadlineError
 from threadline.logs import ABOUT
+from threadline.replies import replying
 from threadline.resources import Resources
 from threadline.store import Store
+from threadline.store.checkpoint_writes import CheckpointWrite, write_for_another
 from threadline.store.log import FencedError
 from threadline.store.registry import BUILT_IN, AgentInfo
 from threadline.store.subjects import NOBODY, PADDING, route_of
@@ -90,7 +92,9 @@ async def serve(
             await persist(add, START_SECONDS)
         await persist(partial(declare_schedules, Client(store), agents), START_SECONDS)
         await runtime_agents.start(START_SECONDS)
-        yield list(agents)
+        write = partial(write_for_another, store)
+        async with replying(store.bus, store.subjects.checkpoint_writes, CheckpointWrite, write, drain):
+            yield list(agents)
     finally:
         await runtime_agents.stop()
         await consumers.close()

@@ -27,6 +27,7 @@ async def serve(
     drain: float = 30.0,
 ) -> AsyncIterator[list[str]]:
     """Answer on `listener`, which comes from `server.listen`."""
+    store.relays_checkpoints = True
     policy = policy or Policy.model_construct()
     access, tasks = Access(store, api_key, policy), Tasks()
     await access.keyring.start()

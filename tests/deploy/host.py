@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -92,9 +93,14 @@ class Host:
             with (self.folder / f"{name}.log").open("ab") as log:
                 self.processes[name] = Child(command, stdout=log, stderr=log, **self._options(name))
             self._exits.callback(self.processes[name].kill)
-        for name in names:
-            wait_until(lambda name=name: self.processes[name].exit_code or self.is_healthy(name), PATIENCE)
-            assert self.processes[name].exit_code is None and self.is_healthy(name), self.log(name)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._await_health, names))
+
+    def _await_health(self, name):
+        # A health check is a process, too dear to poll with.
+        wait_until(lambda: self.processes[name].exit_code or re.search(r"\bready\b", self.log(name)), PATIENCE)
+        assert self.processes[name].exit_code is None, self.log(name)
+        assert wait_until(lambda: self.is_healthy(name), PATIENCE), self.log(name)
 
     def is_healthy(self, name):
         form, *command = (self._local(name, word) for word in self.containers[name]["healthcheck"]["test"])

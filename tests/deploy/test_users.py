@@ -1,5 +1,6 @@
 """The whole stack from deploy/ and the Compose files, over TLS, with each service under its own NATS user."""
 
+import asyncio
 import json
 import shutil
 import threading
@@ -150,6 +151,10 @@ async def test_the_gateway_does_its_work(host, no_violation):
         await call("POST", answers, approve=True)
         assert (await call("GET", f"/v1/threads/{run['thread']}/runs/{run['id']}?wait=60"))["output"] == "refunded"
         assert (await call("POST", "/v1/runs", agent="measure", input=LARGE, wait=60))["output"] == len(LARGE)
+        checkpoints = f"/v1/threads/{run['thread']}/checkpoints"
+        await asyncio.gather(*(call("PUT", f"{checkpoints}/{name}", at=1) for name in "abcd"))
+        await call("DELETE", f"{checkpoints}/a")
+        assert {each["name"] for each in (await call("GET", checkpoints))["checkpoints"]} & set("abcd") == set("bcd")
         await call("PUT", "/v1/agents/greeter", instruction="Greet.")
         await call("PUT", "/v1/topics/news/subscribers/greeter")
         assert (await call("POST", "/v1/topics/news/messages", message="Hi", wait=60))["status"] == "completed"

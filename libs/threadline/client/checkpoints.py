@@ -15,8 +15,9 @@ from threadline.core.recording import Recording
 from threadline.core.values import check_name
 from threadline.errors import BusyError, ConflictError, InvalidError, NotFoundError
 from threadline.store.books import MAX_TRIES
-from threadline.store.checkpoints import KIND, CheckpointDeleted, CheckpointEvent, CheckpointSaved
-from threadline.store.journals import Journal, Journals, Place
+from threadline.store.checkpoint_writes import CheckpointWrite, journal_for, write
+from threadline.store.checkpoints import CheckpointDeleted, CheckpointEvent, CheckpointSaved
+from threadline.store.journals import Journal, Place
 from threadline.store.log import FencedError
 
 MAX_CHECKPOINTS = 100
@@ -93,9 +94,7 @@ class Checkpointing(Runs):
         return name in before
 
     def _journal(self, thread: str) -> Journal[CheckpointEvent]:
-        return Journals[CheckpointEvent](self.store, KIND, CheckpointEvent).of(
-            self.tenant, self._address(thread).thread
-        )
+        return journal_for(self.store, self._address(thread))
 
     async def _named(self, thread: str) -> tuple[dict[str, Checkpoint], Place]:
         commits, place = await self._journal(thread).surviving()
@@ -116,8 +115,7 @@ class Checkpointing(Runs):
             if (event := decide(named)) is None:
                 return named, None
             with suppress(FencedError):
-                commit, _ = await self._journal(thread).append([event], after=place)
-                return named, commit.at
+                return named, await write(self.store, CheckpointWrite(self._address(thread), event, place))
         raise BusyError("Too many others are changing this thread's checkpoints at this moment. Try again.")
 
 

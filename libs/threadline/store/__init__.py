@@ -34,6 +34,8 @@ class Store:
         self.registry = Registry(bus, self.subjects, self.runtime_agents.entries)
         self.inbox = Inbox(bus, self.subjects, self.blobs, self.registry)
         self.tickets = Tickets(bus, self.subjects)
+        self.relays_checkpoints = False
+        """Whether the agent service is asked to write them."""
         self._erasures: Subscription | None = None
 
     async def declare(self, *, mind_timers: bool = True) -> None:

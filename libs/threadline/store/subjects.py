@@ -64,6 +64,7 @@ class Subjects:
         self.embedding_calls = f"{ns}.call.embed"
         self.memory_calls = f"{ns}.call.memory"
         self.agent_checks = f"{ns}.call.agents"
+        self.checkpoint_writes = f"{ns}.call.checkpoints"
         self.erasures = f"{ns}.erased"
         self.recent_logs = f"{ns}.call.logs"
         self.roll_call = f"{ns}.ping"
