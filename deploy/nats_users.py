@@ -93,7 +93,7 @@ def users(namespace: str = DEFAULT_NAMESPACE, *, retention: bool = True) -> dict
                 f"$JS.API.CONSUMER.MSG.NEXT.{names.INBOX}.*",
                 f"$JS.ACK.{names.INBOX}.>",
                 f"$JS.ACK.*.*.{names.INBOX}.>",
-                "_INBOX.*.parcel.*",
+                *(f"_INBOX.{executor}.>" for executor in ("llm", "tools", "memory")),  # They fetch large calls.
             ],
             [*feeds, *on("arrived.> call.agents call.checkpoints ping.agent.*")],
             never_publish=keys,
@@ -129,7 +129,7 @@ def users(namespace: str = DEFAULT_NAMESPACE, *, retention: bool = True) -> dict
                 *read("LOG BLOBS REGISTRY"),
                 *api("STREAM.MSG.DELETE", "LOG"),
                 "_INBOX.tools.>",
-                "_INBOX.llm.parcel.*",
+                "_INBOX.llm.>",
             ],
             [*memory_toolboxes, *on("call.memory holder.*")],
             never_publish=books + keys,

@@ -30,6 +30,7 @@ from threadline_cli.stack.environment import SERVICES
 LARGE = "x" * 700_000
 LOG, INTERNAL = "threadline.log.default.victim", "threadline.inbox.default.clerk.victim.internal"
 held_back = threading.Event()
+pytestmark = pytest.mark.timeout(300)  # The first test also waits for the stack.
 
 
 def script(request):
