@@ -62,6 +62,7 @@ class Host:
             "port: 4222": f"listen: 127.0.0.1:{self.nats_port}",
             "8222": free_port(),
             "0.0.0.0": "127.0.0.1",
+            "9464": 0,
             "8700": gateway_port,
             "/etc/nats": folder,
             "/data": folder / "nats",
