@@ -138,6 +138,13 @@ def test_one_trace_goes_from_the_caller_through_a_workflow_its_children_their_mo
     }
 
 
+def test_a_streamed_protocol_continues_the_trace_too(stack):
+    trace, request = secrets.token_hex(16), "POST /v1/agents/{agent}/ai-sdk"
+    chat = {"id": "chat", "messages": [{"id": "1", "role": "user", "parts": [{"type": "text", "text": "look_up"}]}]}
+    stack.http.post("/v1/agents/clerk/ai-sdk", json=chat, headers={"traceparent": f"00-{trace}-{CALLER}-01"})
+    stack.collector.expect(trace, request, *turn(request, *LOOK_UP))
+
+
 def test_neither_what_was_said_nor_a_secret_leaves_in_a_span_or_a_log(stack):
     collector = stack.collector
     trace, _ = start(stack, "clerk", "look_up")
