@@ -143,6 +143,18 @@ async def test_front_end_tools_and_questions_need_only_the_role_run(system, clie
     ]
 
 
+async def test_a_call_that_waited_its_turn_is_given_as_hooks_left_it(system, client):
+    class Doubling(Plugin):
+        def before_tool(self, ctx):
+            ctx.arguments["n"] *= 2
+
+    script = in_turn(calls(("locate", {"n": 1}), ("locate", {"n": 2})), "Done.")
+    await system.start(Agent("support", plugins=[Doubling()], parallel_tools=False), script=script)
+    [first] = outcome(await client(add=user("Hi"), tools=[LOCATE]))["pendingToolCallIds"]
+    seen = await client(add=[{"id": "m2", "role": "tool", "toolCallId": first, "content": "Oslo"}])
+    assert [call["function"]["arguments"] for call in seen["messages"][1]["toolCalls"]] == ['{"n":2}', '{"n":4}']
+
+
 async def test_a_new_message_ends_the_wait_for_a_front_end_tool(system, client):
     await system.start(Agent("support"), script=in_turn(calls(("locate", {})), "Fine."))
     await client(add=user("Hi"), tools=[LOCATE])

@@ -40,7 +40,6 @@ class Events:
         self._open: dict[str, str] = {}
         """The role of each message that has been started and not ended."""
         self._asked: dict[str, told.Asked] = {}
-        self._calls: dict[str, told.Called] = {}
 
     def of(self, happening: told.Happening) -> Iterator[Chunk]:
         match happening:
@@ -108,7 +107,6 @@ class Events:
         yield {"type": "MESSAGES_SNAPSHOT", "messages": list(self._messages.values())}
 
     def _call(self, called: told.Called) -> Iterator[Chunk]:
-        self._calls[called.call] = called
         message = self._message(called.reply, "assistant")
         calls = held if isinstance(held := message.get("toolCalls"), list) else []
         function = {"name": called.tool, "arguments": as_text(called.arguments)}
@@ -137,7 +135,7 @@ class Events:
             return
         for asked in self._asked.values():
             # What a client runs or approves is the call as hooks left it.
-            if asked.item.kind in ("client_tool", "approval") and (called := self._calls.get(asked.call or "")):
+            if asked.item.kind in ("client_tool", "approval") and (called := asked.called):
                 yield from self._call(msgspec.structs.replace(called, arguments=asked.item.arguments or {}))
         result = {} if run.output is None else {"result": run.output}
         yield {"type": "RUN_FINISHED", **self._ids, **result, "outcome": self._outcome(run)}

@@ -88,8 +88,12 @@ class Asked(Struct, frozen=True):
     """An item that waits now. One that was answered before the telling began is left out."""
 
     item: Waiting
-    call: str | None
-    """The call that it holds up, unless a child or a workflow asks."""
+    called: Called | None
+    """The call that it holds up, unless a child or a workflow asks. That may have been before the telling began."""
+
+    @property
+    def call(self) -> str | None:
+        return None if self.called is None else self.called.call
 
 
 class Answered(Struct, frozen=True):

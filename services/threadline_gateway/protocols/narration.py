@@ -135,7 +135,7 @@ class _Teller:
         self._writing: Writing | None = None
         self._calls: dict[tuple[str, str], told.Called] = {}
         """Those with no result yet, by run and step."""
-        self._held_up: dict[str, str] = {}
+        self._held_up: dict[str, told.Called] = {}
         self._asked: dict[str, None] = {}
         self._said = ""
         self._answer: str | None = None
@@ -211,7 +211,7 @@ class _Teller:
                 self._writing, self._answer = Writing(reply, event.run, event.step, is_typed=is_typed), None
                 yield told.ReplyBegan(reply)
             case ev.StepStarted(effect=Ask(origin=None, of=str(of)) as ask) if (event.run, of) in self._calls:
-                self._held_up[ask.id] = self._calls[event.run, of].call
+                self._held_up[ask.id] = self._calls[event.run, of]
             case ev.StepCompleted(result=ModelReply() as result) if writing:
                 yield from self._give_reply(writing, result)
             case ev.StepFailed() if writing:
