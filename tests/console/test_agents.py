@@ -88,7 +88,7 @@ async def test_an_agent_is_created_edited_stopped_and_deleted_and_no_mistake_los
     typed = f"description: Verse.\ninstructon: |\n  {HOSTILE}\n  Rhyme.\n"
     await (box := page.get_by_label("Definition")).fill(typed)
     await page.keyboard.press("Control+Enter")
-    await expect(page.get_by_role("alert")).to_contain_text("line 2: 'instructon' is not a known key")
+    await expect(page.get_by_role("alert")).to_contain_text("line 2: 'instructon' is not a known key. Did you mean")
     await expect(box).to_have_value(typed)
     await photograph(page, "agent-form")
     await box.fill(typed := typed.replace("instructon", "instruction"))

@@ -131,7 +131,9 @@ async def test_a_run_counts_when_it_ends_and_spending_when_it_is_spent(tables, m
     assert (total.completed, total.running, total.cost, total.unpriced, total.p50) == (3, 1, 12, 1, 3 * HOUR)
     assert found.agents == {"a": total}
 
-    monkeypatch.setattr(figures, "MAX_RUNS", 2)
+    # Postgres refuses a negative limit, which stands for a first reading that takes too long.
+    monkeypatch.setattr(figures, "MAX_RUNS", -1)
+    monkeypatch.setattr(figures, "FEWER_RUNS", 2)
     bounded = (await read_figures(tables, "t", PERIODS["24h"], "a", NOON + 1)).total
     assert (bounded.completed, bounded.earliest.timestamp()) == (2, NOON - HOUR)
 

@@ -47,7 +47,10 @@ def test_nodes_of_one_name_take_its_steps_in_turn():
     assert [each[:2] for each in found[1:4]] == [("done", "first"), ("waiting", "second"), ("", None)]
 
 
-@pytest.mark.parametrize(("steps", "expected"), [([], "running"), ([Step("agent", "a", "running", "c")], "done")])
-def test_a_patterns_own_step_runs_until_what_follows_it_begins(steps, expected):
+@pytest.mark.parametrize(
+    ("status", "steps", "expected"),
+    [("running", [], "running"), ("failed", [], "failed"), ("failed", [Step("agent", "a", "failed", "c")], "done")],
+)
+def test_a_patterns_own_step_runs_until_what_follows_it_begins(status, steps, expected):
     structure = in_line(Node("stage", "route"), Node("agent", "a"))
-    assert standings(structure, Run("r", "t", "whole", "running"), steps)[1].status == expected
+    assert standings(structure, Run("r", "t", "whole", status), steps)[1].status == expected

@@ -10,7 +10,6 @@ from threadline.core.values import check_name
 from threadline.errors import InvalidError, UnavailableError
 from threadline.logs import LogEntry
 from threadline.telemetry.recent import recent_logs
-from threadline_gateway.console import figures
 from threadline_gateway.console.figures import PERIODS, Figures, Period, read_figures
 from threadline_gateway.console.pages import page
 from threadline_gateway.console.vitals import if_known, read_vitals
@@ -51,7 +50,7 @@ async def _figures(context: Context, period: Period, agent: str | None) -> dict[
         return {"figures": None, "charts": [], "problem": str(error)}
     ranked = sorted(found.agents.items(), key=lambda each: (-each[1].cost, -each[1].ended - each[1].under_way, each[0]))
     charts = await asyncio.to_thread(_charts, found)
-    return {"figures": found, "charts": charts, "ranked": ranked[:MAX_AGENTS], "most": figures.MAX_RUNS}
+    return {"figures": found, "charts": charts, "ranked": ranked[:MAX_AGENTS]}
 
 
 def _charts(found: Figures) -> object:

@@ -1,6 +1,7 @@
 """Creating, changing, starting and stopping run-time agents, whose definitions are typed as YAML."""
 
 import asyncio
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from threadline_gateway.roles import needs
 MAX_YAML_BYTES = 2 * MAX_DEFINITION_BYTES
 """Leaves room for indents and comments."""
 
+# A mistake is worded as if the text were a section of threadline.yaml.
+_PLACE = re.compile(r" in agents\.Definition(?=\.(?: |$))|agents\.Definition\.")
 _AGENT = "/console/agents/{agent:str}"
 
 
@@ -103,7 +106,7 @@ def from_yaml(text: str) -> dict[str, Any]:
         document = Document(Path("Definition"), text.lstrip("\ufeff"))
         definition = typed_definition(document)
     except SetupError as error:
-        raise InvalidError(str(error)) from None
+        raise InvalidError(_PLACE.sub("", str(error))) from None
     return {key: definition[key] for key in document.data if key in definition} | definition  # In the order typed.
 
 

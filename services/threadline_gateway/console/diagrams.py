@@ -105,13 +105,18 @@ def _path(source: Box, between: list[Point], target: Box) -> str:
         reach = 0 if _is_end(box.node) else box.width / 2 - 18
         return box.x + max(-reach, min(reach, (_x(toward) - box.x) / 3)), box.y + side * box.height / 2
 
-    stops = [port(source, between[0], down), *((_x(each), _y(each)) for each in between)]
+    stops = [port(source, between[0], down)]
+    for point in between:  # It passes a row of boxes straight, so as to cut no corner.
+        stops += [(_x(point), _y(point) + down * shift) for shift in ((0,) if point.row % 2 else (-20, 20))]
     x, y = port(target, between[-1], -down)
     stops.append((x, y - down * 7))  # The arrow's head takes the rest.
-    curves = (
-        f"C{x1:.1f} {(y1 + y2) / 2} {x2:.1f} {(y1 + y2) / 2} {x2:.1f} {y2}" for (x1, y1), (x2, y2) in pairwise(stops)
-    )
-    return f"M{stops[0][0]:.1f} {stops[0][1]}{''.join(curves)}v{down}"
+    slopes = [(x2 - x1) / (y2 - y1) for (x1, y1), (x2, y2) in pairwise(stops)]
+    tangents = [0.0, *(1.5 * min(a, b, key=abs) if a * b > 0 else 0.0 for a, b in pairwise(slopes)), 0.0]
+    path = f"M{stops[0][0]:.1f} {stops[0][1]}"
+    for ((x1, y1), leaving), ((x2, y2), arriving) in pairwise(zip(stops, tangents, strict=True)):
+        pull = (y2 - y1) * 0.4
+        path += f"C{x1 + leaving * pull:.1f} {y1 + pull:.1f} {x2 - arriving * pull:.1f} {y2 - pull:.1f} {x2:.1f} {y2}"
+    return f"{path}v{down}"
 
 
 def _x(point: Point) -> float:

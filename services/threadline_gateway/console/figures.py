@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 
 from psycopg import sql
 
+from threadline.errors import UnavailableError
 from threadline.store.registry import BUILT_IN
 from threadline.tables import Tables
 
 MAX_RUNS = 20_000
-"""Of those that have ended, and as many that have not. It keeps each query well within its time."""
+"""Of those that have ended, and as many that have not."""
+FEWER_RUNS = 2_000
+"""If Postgres is too busy to read so many in time, which is when an operator wants figures most."""
 MAX_FAILURES = 8
 
 
@@ -137,18 +140,26 @@ class Figures:
     since: float
     buckets: list[Tally]
     failures: list[Failure]
+    limit: int = MAX_RUNS
     total: Tally = field(default_factory=Tally)
     agents: dict[str, Tally] = field(default_factory=dict)
 
 
 async def read_figures(tables: Tables, tenant: str, period: Period, agent: str | None, now: float) -> Figures:
     """Buckets begin at round times, so the last is still filling."""
+    try:
+        return await _read(tables, tenant, period, agent, now, MAX_RUNS)
+    except UnavailableError:
+        return await _read(tables, tenant, period, agent, now, FEWER_RUNS)
+
+
+async def _read(tables: Tables, tenant: str, period: Period, agent: str | None, now: float, limit: int) -> Figures:
     since = (math.floor(now / period.bucket_seconds) + 1 - period.buckets) * period.bucket_seconds
     parameters = {
         "tenant": tenant,
         "agent": agent,
         "built_in": list(BUILT_IN),
-        "limit": MAX_RUNS,
+        "limit": limit,
         "since": float(since),
     }
     parameters |= {"buckets": period.buckets, "bucket_seconds": period.bucket_seconds}
@@ -158,7 +169,8 @@ async def read_figures(tables: Tables, tenant: str, period: Period, agent: str |
         return await tables.read(sql.SQL(text), parameters)
 
     failures, *tallies = await asyncio.gather(*map(read, (_FAILURES, *_TALLIES)))
-    figures = Figures(period, since, [Tally() for _ in range(period.buckets)], [Failure(*row) for row in failures])
+    buckets = [Tally() for _ in range(period.buckets)]
+    figures = Figures(period, since, buckets, [Failure(*row) for row in failures], limit)
     for fields, rows in zip(_TALLIES.values(), tallies, strict=True):
         for bucket, name, *values in rows:
             if bucket is not None:

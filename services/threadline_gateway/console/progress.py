@@ -122,10 +122,10 @@ def standings(structure: Structure, run: Run, steps: list[Step]) -> list[Standin
 
 
 def _stage(structure: Structure, index: int, found: list[Standing], whole: str) -> str:
-    """A pattern's own step is over once what follows it has begun."""
+    """A pattern's own step is over once what follows it has begun. Until then it stands as the run does."""
     after = [edge.target for edge in structure.edges if edge.source == index]
     before = [found[edge.source].status for edge in structure.edges if edge.target == index]
     if any(found[each].status or (whole == "done" and structure.nodes[each].kind == "end") for each in after):
         return "done"
-    is_idle = not any(each.status in ("running", "waiting") for each in found)
-    return whole if "done" in before and is_idle and whole in ("running", "waiting") else ""
+    is_idle = not any(each.status in ("running", "waiting", "failed", "cancelled") for each in found)
+    return whole if "done" in before and is_idle and whole != "done" else ""
