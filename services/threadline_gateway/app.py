@@ -29,7 +29,7 @@ from threadline_gateway.console.sessions import error_reply, wants_page
 from threadline_gateway.context import Request
 from threadline_gateway.door import Door
 from threadline_gateway.openapi import OPERATIONS, document
-from threadline_gateway.protocols import ag_ui, ai_sdk
+from threadline_gateway.protocols import a2a, ag_ui, ai_sdk, mcp, openai
 from threadline_gateway.replies import json_reply, problem_reply
 from threadline_gateway.roles import needs
 
@@ -79,6 +79,7 @@ ROUTES = (
     get_document,
     get_index,
 )
+PROTOCOL_ROUTES = (*ag_ui.ROUTES, *ai_sdk.ROUTES, *openai.ROUTES, *mcp.ROUTES, *a2a.ROUTES)
 
 
 class App:
@@ -90,7 +91,16 @@ class App:
         self._metrics.open_requests.set_function(lambda: len(door.inside))
         origins = door.access.origins
         self.router = Litestar(
-            (*ROUTES, websocket.converse, *console.ROUTES, *ag_ui.ROUTES, *ai_sdk.ROUTES),
+            (
+                *ROUTES,
+                websocket.converse,
+                *console.ROUTES,
+                *ag_ui.ROUTES,
+                *ai_sdk.ROUTES,
+                *openai.ROUTES,
+                *mcp.ROUTES,
+                *a2a.ROUTES,
+            ),
             guards=[door.guard],
             cors_config=CORSConfig(allow_origins=origins, expose_headers=EXPOSED_HEADERS) if origins else None,
             exception_handlers={Exception: error_reply},

@@ -85,6 +85,8 @@ def decoded(data: bytes | bytearray | str, form: type[T], what: str = "body") ->
     try:
         return msgspec.json.decode(data, type=form)
     except msgspec.ValidationError as error:
+        if form is object:  # Only a number can be out of its range.
+            raise InvalidError(f"{str(error)[:300]}.") from None
         fields = ", ".join(field.encode_name for field in msgspec.structs.fields(cast(Any, form)))
         raise InvalidError(f"{str(error)[:300]}. The {what} is an object, and its fields are: {fields}.") from None
     except (msgspec.DecodeError, UnicodeError) as error:

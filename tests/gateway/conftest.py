@@ -7,6 +7,7 @@ import pytest
 
 import threadline_memory.service
 import threadline_projector.service
+from tests.gateway.shop import open_shop
 from tests.support.provider import calls
 from threadline.agents import Agent
 from threadline.client import Client
@@ -91,3 +92,10 @@ async def refunds(system):
 
     await system.start(Agent("support", tools=[refund]), script=script)
     return paid
+
+
+@pytest.fixture
+async def shop(system):
+    shop = await open_shop(system)
+    yield shop
+    shop.go_on.set()

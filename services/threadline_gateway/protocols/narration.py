@@ -103,7 +103,7 @@ async def _narrate(
                 yield happening
     for happening in teller.reach_present(watch.run):
         yield happening
-    while not (watch.is_settled and (watch.run.has_ended or not through_waits, until_rest)):
+    while not (watch.is_settled and _is_told(watch.run, through_waits, until_rest)):
         async for item in watch.next(math.inf):
             for happening in teller.hear(item) if isinstance(item, Delta) else teller.read(item):
                 yield happening
