@@ -30,7 +30,8 @@ class Delivery(BaseModel):
 
 def script(request):
     """A message such as `{"refund": {...}}` calls that tool, and `echo ...` is said back. Any other is a claim."""
-    last = request["messages"][-1]
+    # A note that a person changed the arguments follows the call's result.
+    last = next((each for each in request["messages"][-2:] if each["role"] == "tool"), request["messages"][-1])
     if last["role"] == "tool":
         if last["content"].startswith("A kettle"):
             return calls(("refund", {"order": "A17", "amount": 25}))

@@ -4,9 +4,11 @@ import threading
 from playwright.async_api import expect
 
 from tests.console.hostile import HOSTILE
+from tests.plugins.puppet import hooks
 from tests.support.provider import Error, Reply, in_turn
 from threadline import Agent
 from threadline.plugins import Guardrail, Retry
+from threadline_gateway.console import transcript
 
 
 async def say(page, text):
@@ -133,3 +135,24 @@ async def test_a_stream_ends_when_its_thread_is_erased(system, gateway):
     await system.client.erase(thread="t")
     reply = await gateway.get("/console/chat/t/changes")
     assert "erased" in json.loads(reply.text.partition("data: ")[2])["problem"]
+
+
+async def test_a_chat_shows_the_output_that_a_hook_or_a_workflow_gave(paid, system, http):
+    system.deploy(Agent("edited", plugins=[hooks(run_end=lambda ctx: setattr(ctx, "output", "Second thoughts."))]))
+    await system.add("agent")
+    await system.client.run("edited", "echo First", thread="edited")
+    await system.client.run("claims", "echo A child's word.", thread="flow")
+
+    edited, flow = [(await http.get(f"/console/chat/{thread}")).text for thread in ("edited", "flow")]
+    assert ("<p>First" in edited, "<p>Second thoughts." in edited) == (False, True)
+    assert "<p>A child's word." in flow and "/console/threads/child-" in flow
+
+
+async def test_a_long_chat_lets_old_blocks_go_but_none_that_waits(paid, system, http, monkeypatch):
+    monkeypatch.setattr(transcript, "MAX_BLOCKS", 2)
+    await system.client.run("support", json.dumps({"refund": {"order": "A17", "amount": 1}}), thread="t")
+    for word in ("Older", "Newer"):
+        await system.client.run("support", f"echo {word}", thread="t", on_busy="steer")
+
+    shown = (await http.get("/console/chat/t")).text
+    assert ("Earlier messages" in shown, "Older" in shown, 'value="approve"' in shown) == (True, False, True)

@@ -129,3 +129,11 @@ async def test_pages_reach_every_item_and_a_reader_gets_no_form(paid, system, ke
 )
 def test_any_schema_gives_a_form(schema, typed, answer):
     assert answer_in(Form([(fields_for(schema)[0].name, typed)]), schema) == answer
+
+
+@pytest.mark.parametrize("choice", ["retry", "fail"])
+async def test_an_unknown_outcome_is_tried_again_or_failed(paid, system, http, choice):
+    (item,) = (await system.client.run("support", calling("wire"), thread="t")).waiting
+    assert f'value="{choice}"' in (await http.get("/console/chat/t")).text
+    assert (await http.post(f"/console/threads/t/answers/{item.id}", data={"choice": choice})).status_code == 204
+    assert await decisions(system, "t") == [Decision(resolve=choice)]
