@@ -132,7 +132,8 @@ class Walk:
                 async with asyncio.timeout(0.5 if is_endless else None):
                     async for piece in reply.aiter_text():
                         text += piece
-        return reply.status_code, text
+        is_turned_away = reply.headers.get("location", "").startswith("/console/sign-in?")
+        return 401 if is_turned_away else reply.status_code, text
 
     async def _converse(self, route, headers):
         address, heard = f"ws://127.0.0.1:{self.http.base_url.port}{route.path}", ""
@@ -164,12 +165,14 @@ async def test_no_route_reads_or_changes_what_is_another_tenant_s(system, refund
     await until(is_at_rest)
     before, asked = await state(), len(system.provider.requests)
     # Routes that create nothing come first, while the intruder has no thread of that name of its own.
-    writing = sorted(set(walk.routes) - set(reading), key=lambda each: ("run" in each.roles[:1], each.path, each.method))
+    writing = sorted(
+        set(walk.routes) - set(reading), key=lambda each: ("run" in each.roles[:1], each.path, each.method)
+    )
     writing.sort(key=lambda each: "{run}" not in each.path and "{waiting}" not in each.path)
     for route in (*reading, *writing, *reading):
         for status, text in await walk.visit(route, intruder):
             assert SECRET not in text, route
-            assert status < 500 and status != 401 or route.path == "/console/sign-in", (route, text)
+            assert (status < 500 and status != 401) or route.path == "/console/sign-in", (route, text)
     await until(is_at_rest)
     assert (await state(), refunds) == (before, [])
     assert len(system.provider.requests) > asked
