@@ -1,14 +1,20 @@
 import json
+import re
+from typing import get_args
 
 import pytest
 from playwright.async_api import expect
 
 from tests.console.hostile import HOSTILE
+from threadline.core.asking import misfit
 from threadline.core.events import StepCompleted
-from threadline.core.steps import Decision
+from threadline.core.runs import waiting_item
+from threadline.core.steps import Ask, Decision, Reason
 from threadline_gateway.console import inbox
 from threadline_gateway.console.forms import Form
+from threadline_gateway.console.pages import templates
 from threadline_gateway.console.questions import answer_in, fields_for
+from threadline_gateway.roles import OWNER
 
 
 def calling(tool, **arguments):
@@ -137,3 +143,16 @@ async def test_an_unknown_outcome_is_tried_again_or_failed(paid, system, http, c
     assert f'value="{choice}"' in (await http.get("/console/chat/t")).text
     assert (await http.post(f"/console/threads/t/answers/{item.id}", data={"choice": choice})).status_code == 204
     assert await decisions(system, "t") == [Decision(resolve=choice)]
+
+
+@pytest.mark.parametrize("kind", get_args(Reason))
+async def test_every_button_of_every_kind_gives_an_answer_that_fits(kind):
+    ask = Ask("id", kind, "Well?", arguments={"tokens": 5})
+    card = (
+        templates().get_template("waiting.html").make_module({"me": OWNER}).waiting(waiting_item("t", "r", ask, 0), "w")
+    )
+    choices = re.findall(r'name="choice" value="(\w+)"', card)
+    assert choices
+    for choice in choices:
+        form = Form([("choice", choice), ("answer", "Yes."), ("result", "Done."), ("tokens", "5")])
+        assert misfit(ask, Decision(**await inbox._decision(None, "t", "id", form))) is None
