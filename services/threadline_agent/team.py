@@ -78,6 +78,7 @@ def describe(agent: AnyAgent) -> AgentInfo:
         requires=tuple(agent.requires),
         topics=tuple(agent.topics),
         structure=structure_of(agent),
+        checks_input=any(plugin.has("run_start") for plugin in agent.all_plugins),
     )
 
 

@@ -10,6 +10,7 @@ from tests.support.provider import Raw, chunk, in_turn
 from tests.support.waiting import until
 from threadline.agents import Agent
 from threadline.errors import NotFoundError
+from threadline.plugins import PatternGuardrail
 from threadline_gateway.protocols.openai.completions import WITHDRAWN
 
 KEY = {"Idempotency-Key": "order 17"}
@@ -111,6 +112,17 @@ async def test_posted_history_begins_a_thread_and_a_header_continues_one(system,
     )
     assert raw.headers["threadline-thread"] == "caf%C3%A9%201"
     assert len(await system.client.history("café 1")) == 5
+
+
+@pytest.mark.parametrize("named", [{}, {"Threadline-Thread": "t"}])
+async def test_an_input_guardrail_checks_posted_history_too(system, http, sdk, named):
+    await system.start(Agent("support", plugins=[PatternGuardrail(r"\d{16}", action="rewrite", on="input")]))
+    messages = [user("Card 1234567812345678"), {"role": "assistant", "content": "Noted."}, user("And now?")]
+    for _ in range(2):
+        await sdk(http).chat.completions.create(model="support", messages=messages, extra_headers=KEY | named)
+
+    [sent] = map(str, system.provider.requests)
+    assert ("1234" in sent, "Card" in sent, "Noted." in sent, "And now?" in sent) == (False, True, True, True)
 
 
 async def test_images_reach_the_model(system, shop, http, sdk):

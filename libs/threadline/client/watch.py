@@ -99,6 +99,14 @@ class Watch:
                 return
         raise NotFoundError(f"The thread {self.address.thread!r} has no run {run_id!r}.")
 
+    @property
+    def first_run(self) -> str | None:
+        """The id of the run that began the thread, even if that is still in the inbox."""
+        thread = self.fold.thread
+        starts = ((each.command, each.sequence) for each in self._unapplied())
+        pending = (admission.run_id(start, sequence, thread) for start, sequence in starts if isinstance(start, Start))
+        return next(iter(thread.runs), None) or next(pending, None)
+
     async def start(self, agent: str, start: Start, room: Room) -> None:
         """Watch the run that `start` asks for, sending it unless it was sent before."""
         assert start.id is not None

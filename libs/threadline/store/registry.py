@@ -70,6 +70,8 @@ class AgentInfo(Info, frozen=True):
     requires: tuple[str, ...] = ()
     topics: tuple[str, ...] = ()
     structure: Structure | None = None
+    checks_input: bool = False
+    """Whether a plugin, such as a guardrail, may block or rewrite each input."""
 
 
 class ToolInfo(Info, frozen=True):

@@ -128,6 +128,15 @@ async def read_chat(request: Request) -> Chat:
     return Chat(body.model, [each for each in history if each.parts], last.text, asking, body.stream, wants_usage)
 
 
+def as_one_input(chat: Chat) -> Chat:
+    """Front ends post again what a guardrail has blocked or rewritten. As part of the input, it is checked again."""
+    earlier = [part for message in chat.history for part in message.parts if isinstance(part, Media)]
+    asking: Asking = {**chat.asking, "attachments": [*earlier, *chat.asking["attachments"]]}
+    said = "\n\n".join(f"{message.role}: {message.text}" for message in chat.history)
+    input = f"The conversation so far:\n\n{said}\n\nThe user's next message:\n\n{chat.input}"
+    return chat._replace(history=[], input=input, asking=asking)
+
+
 def _checked(sent: object) -> _Body:
     if not isinstance(sent, dict):
         raise Refusal("The body must be a JSON object.", "invalid_value")

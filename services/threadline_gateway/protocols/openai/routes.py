@@ -16,7 +16,7 @@ from threadline_gateway.context import Request, context_of, while_wanted
 from threadline_gateway.incoming import path_id
 from threadline_gateway.protocols.happenings import Opened
 from threadline_gateway.protocols.openai.completions import Completion, Json
-from threadline_gateway.protocols.openai.reading import Chat, read_chat
+from threadline_gateway.protocols.openai.reading import Chat, as_one_input, read_chat
 from threadline_gateway.protocols.openai.refusals import KEY_HEADER, Refusal, described, error_reply, refuse_blind_retry
 from threadline_gateway.protocols.turns import outcome, own_thread, take_turn, watching
 from threadline_gateway.replies import json_reply
@@ -51,7 +51,9 @@ async def complete_chat(request: Request) -> ASGIApp:
     id = f"chatcmpl-{digest(request.headers.get(KEY_HEADER) or client.store.bus.unique())}"
     named = _named_thread(request)
     chat.asking.update({"id": id, "thread": (thread := named or own_thread(id))})
-    if chat.history and not (named and await _has_begun(client, named)):
+    if chat.history and await _checks_input(client, chat.agent):
+        chat = chat if named and await _has_begun(client, named, besides=id) else as_one_input(chat)
+    elif chat.history and not (named and await _has_begun(client, named)):
         await _set_history(client, chat, thread, id)
 
     narration = await take_turn(context, chat.agent, chat.input, **chat.asking)
@@ -87,10 +89,14 @@ def _named_thread(request: Request) -> str | None:
     raise InvalidError("The Threadline-Thread header must be UTF-8, percent-encoded.")
 
 
-async def _has_begun(client: Client, thread: str) -> bool:
-    # The inbox comes first, since a command leaves it only once it is in the log.
-    watch = watching(client, thread)
-    return await client.store.inbox.newest(watch.address, None) > 0 or bool(await client.store.log.head(watch.address))
+async def _checks_input(client: Client, agent: str) -> bool:
+    return any(each.checks_input for each in await client.store.registry.agents(client.tenant) if each.name == agent)
+
+
+async def _has_begun(client: Client, thread: str, besides: str | None = None) -> bool:
+    """Not if the run `besides` began it, so that a repeat of that request is read as it was the first time."""
+    async with watching(client, thread) as watch:
+        return watch.first_run not in (None, besides)
 
 
 async def _set_history(client: Client, chat: Chat, thread: str, id: str) -> None:
