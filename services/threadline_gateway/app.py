@@ -127,7 +127,7 @@ class App:
             send = websocket.explaining_refusal(scope, send)
         with self._door.visit() as context:
             scope["state"] = {"context": context}
-            if len(self._door.inside) <= MAX_OPEN_REQUESTS:
+            if len(self._door.inside) <= MAX_OPEN_REQUESTS or scope["path"] == "/healthz":
                 await self.router(scope, receive, count_and_send)
                 return
             full = UnavailableError(f"This gateway has {MAX_OPEN_REQUESTS} requests open, its limit. Try again.")

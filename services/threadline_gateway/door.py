@@ -9,7 +9,7 @@ from litestar.exceptions import HTTPException, NotAuthorizedException
 from litestar.handlers import BaseRouteHandler
 
 from threadline.client import Client
-from threadline.errors import ThreadlineError
+from threadline.errors import BusyError, ThreadlineError
 from threadline.logs import ABOUT
 from threadline.store import Store
 from threadline.store.subjects import DEFAULT_TENANT
@@ -22,6 +22,8 @@ from threadline_gateway.roles import STRANGER
 
 RECHECK_SECONDS = 5.0
 MAX_CLIENTS_KEPT = 1024
+MAX_OPEN_FOR_A_TENANT = 8000
+"""Less than the gateway's own limit, so that one tenant cannot shut out the others."""
 
 
 class Door:
@@ -29,6 +31,7 @@ class Door:
         self.access = access
         self.metrics = Metrics(store, tables)
         self.inside: set[Context] = set()
+        self._of_tenant: dict[str, set[Context]] = {}
         self._client_of = lru_cache(MAX_CLIENTS_KEPT)(partial(Client, store))
         self._context = partial(Context, self._client_of(DEFAULT_TENANT), tables, self.metrics, access, rates)
         self._is_closing = False
@@ -44,6 +47,10 @@ class Door:
             yield context
         finally:
             self.inside.remove(context)
+            if (own := self._of_tenant.get(context.caller.tenant)) is not None:
+                own.discard(context)
+                if not own:
+                    del self._of_tenant[context.caller.tenant]
 
     async def guard(self, connection: Connection, handler: BaseRouteHandler) -> None:
         context, roles = context_of(connection), handler.opt.get("roles")
@@ -59,6 +66,11 @@ class Door:
             context.client = self._client_of(context.caller.tenant)
             context.admit()
             context.caller.require(*roles)
+            if len(own := self._of_tenant.setdefault(context.caller.tenant, set())) >= MAX_OPEN_FOR_A_TENANT:
+                raise BusyError(
+                    f"Your tenant has {MAX_OPEN_FOR_A_TENANT} requests open, its limit. Close some streams."
+                )
+            own.add(context)
         elif context.caller is not STRANGER:
             context.client = self._client_of(context.caller.tenant)
 

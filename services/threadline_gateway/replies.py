@@ -53,11 +53,15 @@ def problem_of(error: Exception) -> Problem:
     return Problem(HTTPStatus(status).phrase, status, detail)
 
 
-def problem_reply(_: object, error: Exception) -> Response[bytes]:
-    problem = problem_of(error)
+def headers_for(error: Exception, problem: Problem) -> dict[str, str]:
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if problem.status in (429, 503):
         headers.setdefault("retry-after", "1")
     elif problem.status == 401:
         headers["www-authenticate"] = "Bearer"
+    return headers
+
+
+def problem_reply(_: object, error: Exception) -> Response[bytes]:
+    headers = headers_for(error, problem := problem_of(error))
     return Response(encode(problem), status_code=problem.status, media_type=PROBLEM_TYPE, headers=headers)

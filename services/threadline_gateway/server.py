@@ -18,6 +18,7 @@ from threadline.errors import SetupError
 from threadline_gateway.replies import PROBLEM_TYPE, Problem
 
 MAX_HEAD_BYTES = 64 * 1024
+HEAD_SECONDS = 75.0
 PING_SECONDS = 20
 PONG_SECONDS = 60
 STUCK_SECONDS = 2.0
@@ -85,17 +86,28 @@ class _Server(uvicorn.Server):
 
 
 class _BoundedProtocol(HttpToolsProtocol):
-    """httptools would collect a request line or headers of any length, before anyone has checked a key."""
+    """httptools would collect headers of any length and at any pace, before anyone has checked a key."""
 
     _head_bytes: int | None = None
     """None unless a request's head is arriving."""
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline = self.loop.call_later(HEAD_SECONDS, transport.abort)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._head_bytes = 0
+        if self._deadline.cancelled():
+            self._deadline = self.loop.call_later(HEAD_SECONDS, self.transport.abort)
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
+        self._deadline.cancel()
         super().on_headers_complete()
 
     def data_received(self, data: bytes) -> None:

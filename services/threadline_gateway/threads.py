@@ -1,12 +1,11 @@
 """Finding threads and runs, reading a conversation, and forking or exporting a thread."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, TypeVar, cast
 
 from litestar import get, post
 from litestar.response.base import ASGIResponse
-from litestar.types import ASGIApp, Receive, Scope, Send
+from litestar.types import ASGIApp
 from msgspec import Meta, Struct
 
 from threadline import listings
@@ -15,7 +14,8 @@ from threadline.core.runs import Status
 from threadline.core.values import MAX_VALUE_BYTES, encode
 from threadline.errors import NotFoundError
 from threadline.listings import Filter, Page, RunSummary, ThreadSummary
-from threadline_gateway.context import Request, context_of, while_wanted
+from threadline_gateway.context import Request, context_of
+from threadline_gateway.downloads import download
 from threadline_gateway.incoming import (
     MAX_WAIT_SECONDS,
     flag,
@@ -34,7 +34,6 @@ T = TypeVar("T")
 
 DEFAULT_MESSAGES = 100
 MAX_MESSAGES = 1000
-ARCHIVE_TYPE = "application/x-ndjson"
 
 
 class ThreadPage(Struct):
@@ -133,25 +132,7 @@ async def fork_thread(request: Request) -> ASGIResponse:
 @get("/v1/threads/{thread:str}/export", opt=needs("admin"))
 async def export_thread(request: Request) -> ASGIApp:
     lines = context_of(request).client.export(path_id(request, "thread"))
-    return _download(request, await anext(lines), lines)  # A thread that is not there fails before the first line.
-
-
-def _download(request: Request, first: bytes, rest: AsyncGenerator[bytes, None]) -> ASGIApp:
-    """Written no faster than it is read. One that fails or is given up is cut off, so that none takes it for whole."""
-
-    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-        async def relay() -> None:
-            await send({"type": "http.response.body", "body": first, "more_body": True})
-            async for line in rest:
-                await send({"type": "http.response.body", "body": line, "more_body": True})
-            await send({"type": "http.response.body", "body": b"", "more_body": False})
-
-        headers = [(b"content-type", ARCHIVE_TYPE.encode()), (b"content-disposition", b"attachment")]
-        async with aclosing(rest):
-            await send({"type": "http.response.start", "status": 200, "headers": headers})
-            await while_wanted(request, relay())
-
-    return respond
+    return await download(request, lines, {"content-disposition": "attachment"})
 
 
 async def _listed(request: Request, listing: Callable[..., Awaitable[Page[T]]], thread: str | None = None) -> Page[T]:

@@ -5,7 +5,7 @@ import pytest
 
 from tests.gateway.talking import STREAM, detail
 from threadline.errors import SetupError
-from threadline_gateway import app
+from threadline_gateway import app, door, server
 from threadline_gateway.access import OPEN_PATHS
 from threadline_gateway.openapi import OPERATIONS
 from threadline_gateway.server import listen
@@ -66,6 +66,28 @@ async def test_requests_beyond_the_limit_are_turned_away(http, monkeypatch):
     monkeypatch.setattr(app, "MAX_OPEN_REQUESTS", 1)
     async with http.stream("GET", "/v1/threads/t/events", headers=STREAM):
         assert "its limit" in detail(await http.get("/"), 503)
+        assert (await http.get("/healthz")).status_code == 200
+
+
+async def test_one_tenant_s_streams_do_not_shut_out_another(http, key, monkeypatch):
+    monkeypatch.setattr(door, "MAX_OPEN_FOR_A_TENANT", 1)
+    one, other = [{"authorization": f"Bearer {await key('read', tenant=name)}"} for name in ("one", "other")]
+    assert (await http.get("/", headers=one)).status_code == 200
+    async with http.stream("GET", "/v1/threads/t/events", headers=STREAM | one):
+        assert "Your tenant" in detail(await http.get("/", headers=one), 429)
+        assert "retry-after" in (await http.get("/console/inbox", headers=one)).headers
+        assert (await http.get("/", headers=other)).status_code == 200
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\nHo", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\nGET"])
+async def test_headers_that_never_come_are_given_up(http, monkeypatch, sent):
+    monkeypatch.setattr(server, "HEAD_SECONDS", 0.1)
+    reader, writer = await asyncio.open_connection("127.0.0.1", http.base_url.port)
+    writer.write(sent)
+    with suppress(ConnectionError):
+        await asyncio.wait_for(reader.read(), 30)
+    assert reader.at_eof() or reader.exception()
+    writer.close()
 
 
 async def test_headers_without_end_are_cut_off(http):

@@ -1,14 +1,12 @@
 """A thread as it was just after one of its events, and forking or exporting it from there."""
 
 import re
-from collections.abc import AsyncIterator
-from contextlib import aclosing
 from itertools import islice
 from typing import Any, NamedTuple
 
 from litestar import get, post
 from litestar.response.base import ASGIResponse
-from litestar.response.streaming import ASGIStreamingResponse
+from litestar.types import ASGIApp
 
 from threadline.core import events as ev
 from threadline.core.messages import Message, Prompt
@@ -21,6 +19,7 @@ from threadline_gateway.console.pages import HEADERS, page, redirect
 from threadline_gateway.console.threads import about, passed
 from threadline_gateway.console.wording import segment
 from threadline_gateway.context import Request, context_of
+from threadline_gateway.downloads import download
 from threadline_gateway.incoming import path_id, query, whole_number
 from threadline_gateway.roles import needs
 
@@ -90,17 +89,9 @@ async def export_moment(request: Request) -> ASGIResponse:
 
 
 @get("/console/threads/{thread:str}/archive", opt=needs("admin"))
-async def export_archive(request: Request) -> ASGIResponse:
+async def export_archive(request: Request) -> ASGIApp:
     lines = context_of(request).client.export(thread := path_id(request, "thread"))
-    first = await anext(lines)  # A thread that is not there is still an error page.
-
-    async def whole() -> AsyncIterator[bytes]:
-        async with aclosing(lines):
-            yield first
-            async for line in lines:
-                yield line
-
-    return ASGIStreamingResponse(iterator=whole(), media_type="application/jsonl", headers=_saved_as(thread, ".jsonl"))
+    return await download(request, lines, _saved_as(thread, ".jsonl"))
 
 
 async def _place(request: Request) -> tuple[Recording, int]:

@@ -1,5 +1,6 @@
 """A template as a reply, with the headers that keep what it shows from ever running."""
 
+from contextvars import copy_context
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -67,7 +68,8 @@ def render(request: Request, template: str, /, **values: Any) -> str:
         "sections": sections_for(caller),
         "section": request.scope["path"].removeprefix("/console/").partition("/")[0],
     }
-    return templates().get_template(template).render(shared | values)
+    # In a context of its own, so that each page has its own allowance of Markdown.
+    return copy_context().run(templates().get_template(template).render, shared | values)
 
 
 def redirect(path: str, headers: dict[str, str] | None = None) -> ASGIResponse:

@@ -14,7 +14,7 @@ from threadline_gateway.console.forms import read_form
 from threadline_gateway.console.pages import HEADERS, page, redirect, render, sections_for
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import query
-from threadline_gateway.replies import problem_of, problem_reply
+from threadline_gateway.replies import headers_for, problem_of, problem_reply
 from threadline_gateway.roles import OPEN, needs
 
 MAX_SECRET = 4000
@@ -42,7 +42,8 @@ def error_reply(request: Request, error: Exception) -> Response[bytes]:
     if isinstance(error, HTTPException) and problem.status in (404, 405):
         problem = replace(problem, detail="The console has no such page.")
     body = render(request, "error.html", problem=problem).encode()
-    return Response(body, status_code=problem.status, media_type="text/html", headers=HEADERS)
+    headers = {**HEADERS, **headers_for(error, problem)}
+    return Response(body, status_code=problem.status, media_type="text/html", headers=headers)
 
 
 @get("/console", opt=needs("run", "approve", "read"))

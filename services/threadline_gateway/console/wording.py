@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 MAX_MARKDOWN = 100_000
 """Longer text is shown as it is, since rendering it would hold up every other request."""
+MAX_MARKDOWN_IN_A_PAGE = 400_000
+MARKDOWN_LEFT = ContextVar("markdown_left", default=MAX_MARKDOWN_IN_A_PAGE)
 MAX_SHOWN = 200_000
 
 _REORDERING = re.compile("[\u202a-\u202e\u2066-\u2069]")
@@ -30,8 +33,9 @@ _TONES = {
 
 def markdown(text: str) -> Markup:
     """HTML in the text stays text, and an image becomes a link: loading it would tell its host what the URL holds."""
-    if len(text) > MAX_MARKDOWN:
+    if len(text) > min(MAX_MARKDOWN, MARKDOWN_LEFT.get()):
         return Markup('<p class="plain">{}</p>').format(text)
+    MARKDOWN_LEFT.set(MARKDOWN_LEFT.get() - len(text))
     return Markup(_markdown().render(text))
 
 
@@ -43,7 +47,8 @@ def _markdown() -> "MarkdownIt":
         def validateLink(self, url: str) -> bool:
             return url.lower().startswith(("http://", "https://", "mailto:"))
 
-    parser = Parser("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+    parser = Parser("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    parser.disable(["image", "reference"])  # Each use of a reference repeats its address, so a page could be any size.
 
     def open_link(renderer, tokens, index, options, env):  # type: ignore[no-untyped-def]
         tokens[index].attrs |= {"target": "_blank", "rel": "noopener noreferrer nofollow"}

@@ -6,6 +6,7 @@ from threadline import listings
 from threadline.core.runs import Status
 from threadline.memory import requests
 from threadline_gateway import agents, checkpoints, events, memory, schedules, threads, topics, waiting
+from threadline_gateway.downloads import ARCHIVE_TYPE
 from threadline_gateway.incoming import MAX_WAIT_SECONDS
 from threadline_gateway.openapi.parts import Operation, json_of, limit, parameter, reference
 from threadline_gateway.runs import NewAnswer, NewRun, NewSignal, Signature
@@ -88,7 +89,7 @@ _HISTORY_PARAMETERS = (
     _AT,
     limit(threads.DEFAULT_MESSAGES, threads.MAX_MESSAGES),
 )
-_ARCHIVE = {"200": {"description": "An archive.", "content": {threads.ARCHIVE_TYPE: {"schema": {"type": "string"}}}}}
+_ARCHIVE = {"200": {"description": "An archive.", "content": {ARCHIVE_TYPE: {"schema": {"type": "string"}}}}}
 _CHECKPOINT, _SAVED = _THREAD + "/checkpoints/{checkpoint}", {"200": json_of("Checkpoint", "The checkpoint.")}
 _CHECKPOINTS = {"200": json_of("CheckpointList", "In the order of their events.")}
 _LOADED = {"200": json_of("LoadedCheckpoint", "With the conversation and the state as they were.")}
