@@ -3,7 +3,7 @@
 PYTHON ?= python3
 MODEL ?=
 ARGS ?=
-JOBS ?= 3
+JOBS ?= 0
 
 BIN := .venv/bin
 READY := .venv/.ready
@@ -18,7 +18,7 @@ setup: $(READY) ## Install Threadline and its development tools in .venv
 demo: $(READY) ## Kill a worker during a refund and see the run finish (MODEL=scripted needs no model)
 	@$(BIN)/python -m examples.demo --model "$(MODEL)"
 
-test: $(READY) ## Run the tests on real NATS and Postgres (in JOBS processes; ARGS goes to pytest)
+test: $(READY) ## Run the tests on real NATS and Postgres (ARGS goes to pytest; JOBS=4 uses four processes)
 	@# Tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the source again.
 	@$(BIN)/python -m compileall -q libs services
 	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)

@@ -21,6 +21,7 @@ from threadline_projector.custom_tables import ProjectionError
 from threadline_projector.database import Database, UnfitError
 from threadline_projector.projection import HaltedError, Projection
 from threadline_projector.rebuild import sweep_leftovers
+from threadline_projector.retention import Retention
 from threadline_projector.side_loop import in_thread
 
 log = structlog.get_logger()
@@ -53,6 +54,8 @@ async def serve(
 
         instruments.meters.export(*lag_gauges(store, tables))
     tasks.spawn(_keep_going(partial(_project, store, conninfo), _report))
+    if retention_days is not None:
+        tasks.spawn(Retention(store, conninfo, retention_days * 86_400).run())
     tasks.spawn(sweep_leftovers(conninfo, store.subjects.namespace))
     tasks.spawn(_start_custom(store, conninfo, tasks, projections, folder))
     try:

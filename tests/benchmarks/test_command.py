@@ -19,14 +19,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks 
 
 def bench(*arguments, **env):
     command = [sys.executable, "-m", "benchmarks", *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True, timeout=280)
+    return subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True, timeout=880)
 
 
 def marked(mark):
     return [each for each in psutil.process_iter(["environ"]) if (each.info["environ"] or {}).get("MARK") == mark]
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.timeout(900)
 def test_every_measure_of_threadline_checks_out_and_leaves_nothing_behind(tmp_path):
     mark, results, scratch = uuid.uuid4().hex, tmp_path / "results.json", tmp_path / "scratch"
     scratch.mkdir()

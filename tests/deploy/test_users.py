@@ -156,7 +156,7 @@ async def test_the_gateway_does_its_work(host, no_violation):
         await asyncio.gather(*(call("PUT", f"{checkpoints}/{name}", at=1) for name in "abcd"))
         await call("DELETE", f"{checkpoints}/a")
         assert {each["name"] for each in (await call("GET", checkpoints))["checkpoints"]} & set("abcd") == set("bcd")
-        await call("PUT", "/v1/agents/greeter", instruction="Greet.")
+        await call("PUT", "/v1/agents/greeter", definition={"instruction": "Greet."})
         await call("PUT", "/v1/topics/news/subscribers/greeter")
         assert (await call("POST", "/v1/topics/news/messages", message="Hi", wait=60))["status"] == "completed"
         await call("PUT", "/v1/schedules/often", agent="greeter", cron="* * * * * *", input="Hi")

@@ -132,7 +132,7 @@ class Walk:
                 async with asyncio.timeout(0.5 if is_endless else None):
                     async for piece in reply.aiter_text():
                         text += piece
-        is_turned_away = reply.headers.get("location", "").startswith("/console/sign-in?")
+        is_turned_away = reply.headers.get("location", "").startswith("/console/sign-in")
         return 401 if is_turned_away else reply.status_code, text
 
     async def _converse(self, route, headers):

@@ -1,3 +1,5 @@
+import asyncio
+
 import psycopg
 import pytest
 from psycopg.rows import dict_row
@@ -37,7 +39,7 @@ class Tables:
             except (psycopg.errors.UndefinedTable, psycopg.OperationalError):
                 return False
 
-        await until(holds)
+        await until(lambda: asyncio.to_thread(holds))  # Connecting is slow, and the projector shares this loop.
 
     async def caught_up(self):
         last = await self.store.bus.last(self.store.subjects.LOG, self.store.subjects.every_log)

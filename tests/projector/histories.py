@@ -4,10 +4,10 @@ from tests.support.chance import AGENT, Chance, model_reply
 from tests.support.tree_chance import TreeChance
 from threadline.core import admission, adoption
 from threadline.core import events as ev
-from threadline.core.commands import Report, Start
+from threadline.core.commands import Answer, Report, Start
 from threadline.core.draft import Draft
 from threadline.core.loop.queueing import advance
-from threadline.core.messages import Text
+from threadline.core.messages import Text, ToolSchema
 from threadline.core.options import Guard, Options
 from threadline.core.runs import view
 from threadline.core.steps import ToolOutput
@@ -69,6 +69,13 @@ def repaired_history():
     """Chance seldom takes a run as far as an answer that does not fit, let alone past one."""
     history = History("repaired").receive(Start("Count.", "r1", options=Options(output_schema={"type": "integer"})))
     return history.reply(text="Two.").reply("look").report("2.1", ToolOutput((Text("2"),))).reply(text="2")
+
+
+def client_tool_history():
+    options = Options(client_tools=(ToolSchema("locate", "", {"type": "object"}),))
+    history = History("client").receive(Start("Where?", "r1", options=options)).reply("locate")
+    [(_, ask)] = history.thread.current.asks
+    return history.receive(Answer(ask.id, text="Here."))
 
 
 def imported_history():

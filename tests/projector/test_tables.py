@@ -6,7 +6,7 @@ import msgspec
 import psycopg
 import pytest
 
-from tests.projector.histories import History, imported_history, repaired_history, varied_histories
+from tests.projector.histories import History, client_tool_history, imported_history, repaired_history, varied_histories
 from threadline.bus.nats import NatsBus
 from threadline.core import events as ev
 from threadline.core.messages import NO_USAGE, Text, Usage
@@ -35,7 +35,7 @@ def plain(value):
 
 
 async def test_the_tables_equal_the_fold_wherever_the_batches_end(store, database_url, tables, monkeypatch):
-    told = (repaired_history(), imported_history())
+    told = (repaired_history(), imported_history(), client_tool_history())
     histories = [await history.save(store) for history in (*varied_histories(range(400)), *told)]
     monkeypatch.setattr(projection, "PAUSE_SECONDS", 0)
     seen = []

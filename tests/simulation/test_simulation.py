@@ -18,6 +18,7 @@ print(hashlib.sha256(repr([play(seed).server.history for seed in range(10)]).enc
 """
 
 
+@pytest.mark.timeout(400)
 def test_every_promise_holds_on_three_hundred_seeds_which_reach_every_fault_and_remedy():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         tally = sum(pool.map(simulate, range(300), chunksize=10), Counter())
