@@ -37,10 +37,12 @@ class Recording:
     @property
     def children(self) -> list[str]:
         """The threads of the children that it started, in order. A fork's source keeps those that had ended."""
+        events = [event for commit in self.commits for event in commit.events]
+        if not any(type(event) is ev.StepStarted and type(event.effect) is CallAgent for event in events):
+            return []
         inherited = self.inherited
-        started = islice((event for commit in self.commits for event in commit.events), inherited, None)
         effects = [step.effect for run in self.at(inherited).started for step in run.open_steps]
-        effects += [event.effect for event in started if type(event) is ev.StepStarted]
+        effects += [event.effect for event in events[inherited:] if type(event) is ev.StepStarted]
         return [effect.thread for effect in effects if type(effect) is CallAgent]
 
     def entries(self) -> Iterator[ev.Entry]:

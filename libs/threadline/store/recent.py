@@ -57,7 +57,7 @@ async def _stretches(store: Store, tenant: str, agent: str) -> AsyncGenerator[St
         async for stored in scan(store.bus, store.subjects.LOG, pattern, max(end - WINDOW, 0), end):
             if stored.sequence > end:
                 break
-            if journal_of(stored.subject) is not None:
+            if stored.subject not in stretch and journal_of(stored.subject) is not None:
                 continue
             is_wanted = _owners.decode(stored.data).agent == agent
             if is_wanted or stored.subject in stretch:  # A tombstone names no agent.

@@ -62,7 +62,7 @@ class Script:
         inherited = heard if ev.Forked in map(type, events[:heard]) else 0
         if inherited:
             cues.append(Inherited(events[:inherited]))
-        elif any(map(_is_parking, events)):
+        elif heard < len(events) and _parks(events):
             heard = len(events)
         for index, event in enumerate(events):
             if type(event) is ev.StepStarted:
@@ -107,8 +107,11 @@ def _is_chance(effect: Effect) -> bool:
     return type(effect) is Keep and effect.name in ("now", "random", "uuid")
 
 
-def _is_parking(event: ev.Event) -> bool:
-    return type(event) is ev.StepStarted and type(event.effect) is Ask and event.effect.reason == "parked"
+def _parks(events: tuple[ev.Event, ...]) -> bool:
+    for event in events:
+        if type(event) is ev.StepStarted and type(event.effect) is Ask and event.effect.reason == "parked":
+            return True
+    return False
 
 
 class Rehearsal(Draft):

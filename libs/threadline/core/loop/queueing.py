@@ -39,6 +39,7 @@ def _move(draft: Draft, run: RunState, agent: Definition) -> None:
         return
     turns.drop_outdated(draft, run)
     recovery.recover(draft, run)
+    state.merge(draft, run)  # A call that recovery has settled no longer holds up the changes of those after it.
     calling.drop_orphans(draft, run, agent)
     action = run.options.action
     if action is not None and not isinstance(action, Complete):
