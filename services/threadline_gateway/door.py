@@ -62,8 +62,8 @@ class Door:
                 raise
         if context.caller is not STRANGER:
             ABOUT.set((context.caller.tenant, None, None))
-        if roles:
             context.client = self._client_of(context.caller.tenant)
+        if roles:
             context.admit()
             context.caller.require(*roles)
             if len(own := self._of_tenant.setdefault(context.caller.tenant, set())) >= MAX_OPEN_FOR_A_TENANT:
@@ -71,8 +71,6 @@ class Door:
                     f"Your tenant has {MAX_OPEN_FOR_A_TENANT} requests open, its limit. Close some streams."
                 )
             own.add(context)
-        elif context.caller is not STRANGER:
-            context.client = self._client_of(context.caller.tenant)
 
     async def keep_watch(self) -> None:
         while True:

@@ -179,7 +179,7 @@ class Runs:
             serialise(start)  # Its fingerprint is needed before it is sent.
         if not await self.store.registry.knows(agent, self.tenant):
             raise NotFoundError(await self.store.registry.explain_unknown(agent, self.tenant))
-        address = self._address(f"thread-{digest(start.id)[:20]}" if thread is None else thread)
+        address = self._address(own_thread(str(start.id)) if thread is None else thread)
         return Watch(self.store, address, is_new=is_new, detail=detail), start
 
     async def _control(self, thread: str, command: Pause | Resume | Signal, wait: float | None) -> Run:
@@ -268,6 +268,11 @@ async def started(client: Runs, agent: str, input: Any, arguments: Asking) -> As
     async with watch:
         await watch.start(agent, start, client._room)
         yield watch
+
+
+def own_thread(run: str) -> str:
+    """A repeat of a request that names no thread must find the same one."""
+    return f"thread-{digest(run)[:20]}"
 
 
 def check_callable(agent: str) -> None:

@@ -12,7 +12,7 @@ from threadline.client.requests import Asking
 from threadline.client.watch import Watch
 from threadline.core.runs import Run, Waiting, view
 from threadline.core.thread import Address, Thread
-from threadline.core.values import as_text, digest
+from threadline.core.values import as_text
 from threadline.errors import ConflictError, InvalidError, NotFoundError
 from threadline_gateway.answering import answer_as
 from threadline_gateway.context import Context
@@ -25,11 +25,6 @@ NOW = 2**63
 
 def watching(client: Client, thread: str) -> Watch:
     return Watch(client.store, Address(client.tenant, thread))
-
-
-def own_thread(run: str) -> str:
-    """A repeat of a request that names no thread must find the same one."""
-    return f"thread-{digest(run)[:20]}"
 
 
 async def take_turn(context: Context, agent: str, input: Any, **asking: Unpack[Asking]) -> Narration:

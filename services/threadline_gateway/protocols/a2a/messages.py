@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, Struct, structs
 
+from threadline.client.runs import own_thread
 from threadline.core.messages import Media
 from threadline.core.values import check_depth, digest
 from threadline.errors import InvalidError
@@ -16,7 +17,7 @@ from threadline_gateway.context import Context
 from threadline_gateway.protocols.a2a.tasks import find_task
 from threadline_gateway.protocols.jsonrpc import Json, RpcError
 from threadline_gateway.protocols.narration import Narration, narrate, narrate_new, opened
-from threadline_gateway.protocols.turns import answered_by, first_question, own_thread, reply, watching
+from threadline_gateway.protocols.turns import answered_by, first_question, reply, watching
 from threadline_gateway.runs import NewAnswer
 
 UNSUPPORTED_OPERATION, CONTENT_TYPE_NOT_SUPPORTED = -32004, -32005

@@ -8,6 +8,7 @@ import msgspec
 from litestar.types import ASGIApp
 from msgspec import Meta, Struct, field
 
+from threadline.client.runs import own_thread
 from threadline.core.runs import Run
 from threadline.core.values import digest
 from threadline.errors import ConflictError, InvalidError, NotFoundError
@@ -16,7 +17,7 @@ from threadline_gateway.protocols import happenings as told
 from threadline_gateway.protocols.jsonrpc import Call, Json, or_failure, pack, result_reply, success, unpack
 from threadline_gateway.protocols.mcp import elicitation, tools
 from threadline_gateway.protocols.narration import Narration, narrate, narrate_new, opened
-from threadline_gateway.protocols.turns import NOW, answered_by, first_question, own_thread, reply, take_turn, watching
+from threadline_gateway.protocols.turns import NOW, answered_by, first_question, reply, take_turn, watching
 from threadline_gateway.sse import event_stream, frame
 
 T = TypeVar("T")

@@ -9,6 +9,7 @@ from litestar.types import ASGIApp
 
 from threadline.client import Client
 from threadline.client.requests import make_start
+from threadline.client.runs import own_thread
 from threadline.core.commands import serialise
 from threadline.core.values import check_name, digest, encode
 from threadline.errors import InvalidError, NotFoundError, UnavailableError
@@ -18,7 +19,7 @@ from threadline_gateway.protocols.happenings import Opened
 from threadline_gateway.protocols.openai.completions import Completion, Json
 from threadline_gateway.protocols.openai.reading import Chat, as_one_input, read_chat
 from threadline_gateway.protocols.openai.refusals import KEY_HEADER, Refusal, described, error_reply, refuse_blind_retry
-from threadline_gateway.protocols.turns import outcome, own_thread, take_turn, watching
+from threadline_gateway.protocols.turns import outcome, take_turn, watching
 from threadline_gateway.replies import json_reply
 from threadline_gateway.roles import needs
 from threadline_gateway.sse import event_stream, frame
