@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import psutil
 from msgspec import structs
 
 from benchmarks.load import for_each
@@ -53,20 +54,21 @@ async def _copy(store: Store, commits: list[Commit], number: int) -> None:
 
 
 async def timed(rig: Rig, *arguments: str) -> Timed:
-    """The time is the whole `threadline` command's, from the start of Python."""
+    """The time is the whole `threadline` command's, from the start of Python. The memory adds its processes' peaks."""
     folder, pipe = rig.stack.directory, asyncio.subprocess.PIPE
-    env, began, peak = os.environ | install_app(folder, rig.model), time.monotonic(), 0.0
+    env, began, peaks = os.environ | install_app(folder, rig.model), time.monotonic(), dict[int, float]()
     command = [sys.executable, "-m", "threadline_cli", *arguments]
     process = await asyncio.create_subprocess_exec(*command, cwd=folder, env=env, stdout=pipe, stderr=pipe)
     output = asyncio.create_task(process.communicate())
     try:
         while not output.done():
-            with suppress(OSError, KeyError):  # It has just ended.
-                peak = peak_resident_mb(process.pid)
+            with suppress(OSError, KeyError, psutil.NoSuchProcess):  # It has just ended.
+                for pid in (process.pid, *(each.pid for each in psutil.Process(process.pid).children())):
+                    peaks[pid] = peak_resident_mb(pid)
             await asyncio.wait([output], timeout=5 * POLL_SECONDS)
     finally:
         if process.returncode is None:
             process.kill()
     out, err = output.result()
     require(process.returncode == 0, f"threadline {arguments[0]} failed: {out.decode()}{err.decode()}")
-    return Timed(out.decode(), time.monotonic() - began, peak)
+    return Timed(out.decode(), time.monotonic() - began, sum(peaks.values()))

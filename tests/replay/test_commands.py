@@ -105,6 +105,23 @@ def test_many_threads_are_grouped_by_their_first_difference(folder, elsewhere):
     assert done.stdout.endswith("4 of 4 threads differ, in 1 way.\n")
 
 
+def test_several_processes_give_the_report_of_one(folder, elsewhere):
+    changed, command = elsewhere("kind", "rude"), ("replay", "--agent", "desk", "--json", "--jobs")
+    one, two = (threadline(changed, *command, jobs, **bus_of(folder)) for jobs in "12")
+    assert (two.returncode, two.stdout, two.stderr) == (1, one.stdout, "")
+    assert "Be brief and rude." in two.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "words"), [("import os; os._exit(9)", 1, "--jobs 1"), ("1 / 0", 2, "ZeroDivisionError")]
+)
+def test_a_process_that_cannot_replay_says_so(folder, elsewhere, line, code, words):
+    broken = elsewhere("app = App", f"{line}\napp = App")
+    done = threadline(broken, "replay", "--agent", "support", "--jobs", "2", **bus_of(folder))
+    assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (code, "", False)
+    assert words in done.stderr
+
+
 def test_another_model_is_compared_and_its_new_call_is_not_executed(folder):
     ledger = (folder / "ledger").read_text()
     same = threadline(folder, "replay", "d", "--live-model", "--json")
@@ -131,6 +148,8 @@ def test_a_fork_repeats_nothing_and_asks_before_anything_new(folder):
         (["replay", "d", "--model", "generic.m"], 2, "needs --live-model"),
         (["replay", "nowhere"], 1, "no thread 'nowhere'"),
         (["replay", "--agent", "nobody"], 1, "has no thread"),
+        (["replay", "--agent", "nobody", "--jobs", "2"], 1, "has no thread"),
+        (["replay", "d", "--jobs", "2"], 2, "threads of --agent"),
         (["fork", "d", "--state", "[]"], 2, "JSON object"),
     ],
 )

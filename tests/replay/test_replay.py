@@ -12,7 +12,7 @@ from tests.support.provider import calls, in_turn
 from threadline import Agent, Plugin, workflow
 from threadline.errors import SetupError
 from threadline.plugins import Deny
-from threadline.store.recent import recent_recordings
+from threadline.store.recent import completed, recent_threads
 
 
 async def test_unchanged_code_replays_clean_and_touches_nothing(system, shop):
@@ -139,7 +139,7 @@ async def test_an_agent_s_latest_threads_are_found_whole_across_windows(system, 
     await system.stop("agent")
 
     async def latest(tenant, limit):
-        found = [each async for each in recent_recordings(system.store, tenant, "a", limit)]
+        found = [await completed(system.store, each) async for each in recent_threads(system.store, tenant, "a", limit)]
         assert found == [await system.client.recording(each.address.thread) for each in found]
         return "".join(each.address.thread for each in found)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -23,6 +24,13 @@ Stretch = dict[str, list[bytes | None]]
 """Each thread's commits, the most recently active thread first. None stands for one that was not kept."""
 
 
+class Glimpse(NamedTuple):
+    """What the stretches held of a thread. It is quick to hand to another process."""
+
+    subject: str
+    kept: list[bytes | None]
+
+
 class _Owned(msgspec.Struct):
     agent: str | None = None
 
@@ -30,7 +38,7 @@ class _Owned(msgspec.Struct):
 _owners = msgspec.json.Decoder(_Owned)
 
 
-async def recent_recordings(store: Store, tenant: str, agent: str, limit: int) -> AsyncGenerator[Recording]:
+async def recent_threads(store: Store, tenant: str, agent: str, limit: int) -> AsyncGenerator[Glimpse]:
     """The most recently active threads that the agent owns, roughly newest first.
 
     Most lie within two stretches. Reading each on its own would take longer than replaying it.
@@ -39,8 +47,8 @@ async def recent_recordings(store: Store, tenant: str, agent: str, limit: int) -
     async with aclosing(_stretches(store, tenant, agent)) as stretches:
         async for stretch in stretches:
             for subject, later in carried.items():
-                if recording := await _completed(store, subject, stretch.get(subject, []) + later):
-                    yield recording
+                await asyncio.sleep(0)  # The next stretch gets its turn.
+                yield Glimpse(subject, stretch.get(subject, []) + later)
             unseen = [subject for subject in stretch if subject not in seen]
             carried = {subject: stretch[subject] for subject in unseen[: limit - len(seen)]}
             seen |= carried.keys()
@@ -78,11 +86,11 @@ async def _stretches(store: Store, tenant: str, agent: str) -> AsyncGenerator[St
         reading.cancel()
 
 
-async def _completed(store: Store, subject: str, kept: list[bytes | None]) -> Recording | None:
+async def completed(store: Store, glimpse: Glimpse) -> Recording | None:
     """None if it has been erased."""
+    subject, kept = glimpse
     address, commits = address_of(subject), [decode_commit(each) for each in kept if each is not None]
     if None not in kept and commits[-1].number == len(commits) and not any(each.blob for each in commits):
-        await asyncio.sleep(0)  # The next stretch gets its turn.
         return Recording(address, commits)
     with suppress(ErasedError):
         return await store.log.recording(address)

@@ -1,5 +1,6 @@
 """`threadline replay`: today's code against a record."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,10 @@ from threadline.errors import SetupError
 from threadline_cli.exits import Exit
 
 DEFAULT_LAST = 100
+THREADS_FOR_A_JOB = 500
+"""Fewer are replayed sooner than another process could load the app."""
+MAX_DEFAULT_JOBS = 4
+"""About as many as one reader of the log keeps busy."""
 
 
 def replay(
@@ -21,6 +26,10 @@ def replay(
     last: Annotated[
         int | None,
         typer.Option("--last", min=1, max=100_000, metavar="N", help=f"How many threads. By default {DEFAULT_LAST}."),
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", min=1, max=64, metavar="N", help="How many processes. By default 1 below --last 1000."),
     ] = None,
     directory: Annotated[
         Path, typer.Option("--dir", metavar="DIR", help="The folder with app.py and threadline.yaml.")
@@ -38,7 +47,7 @@ def replay(
 ) -> None:
     """Run today's code against a record, with no provider, tool or write.
 
-    Exits 0 if it does the same, and 1 with the first difference if not. It runs in this process, so breakpoint() works.
+    Exits 0 if it does the same, and 1 with the first difference if not. With one job, breakpoint() works.
     """
     import uvloop
 
@@ -50,5 +59,10 @@ def replay(
         raise SetupError("--last counts the threads of one agent. Name it with --agent.")
     if model is not None and not live_model:
         raise SetupError("--model needs --live-model, since a plain replay asks no model.")
-    wishes = Wishes(source, agent, last or DEFAULT_LAST, directory, live_model, model, recorded_hooks, as_json)
+    if jobs not in (None, 1) and (agent is None or live_model):
+        raise SetupError("--jobs shares out the threads of --agent, and does not go with --live-model.")
+    last = last or DEFAULT_LAST
+    if jobs is None:
+        jobs = 1 if live_model else max(1, min(last // THREADS_FOR_A_JOB, os.cpu_count() or 1, MAX_DEFAULT_JOBS))
+    wishes = Wishes(source, agent, last, jobs, directory, live_model, model, recorded_hooks, as_json)
     raise typer.Exit(Exit.OK if uvloop.run(run_replay(wishes)) else Exit.FAILED)

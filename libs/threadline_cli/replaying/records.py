@@ -10,7 +10,7 @@ from threadline.client import Client
 from threadline.core.recording import Recording
 from threadline.core.thread import Address
 from threadline.errors import ErasedError, NotFoundError
-from threadline.store.recent import recent_recordings
+from threadline.store.recent import Glimpse, completed, recent_threads
 from threadline_agent.runtime_agents import as_agent
 from threadline_agent.team import AnyAgent
 
@@ -56,18 +56,22 @@ async def of_thread(client: Client, thread: str) -> Records:
     async def trees() -> AsyncIterator[tuple[str, Tree]]:
         yield thread, _below(client, await client.recording(thread))
 
-    return Records(trees(), 1, await _runtime_agents(client))
+    return Records(trees(), 1, await runtime_agents(client))
 
 
 async def of_agent(client: Client, agent: str, last: int) -> Records:
     async def trees() -> AsyncIterator[tuple[str, Tree]]:
-        recording = None
-        async for recording in recent_recordings(client.store, client.tenant, agent, last):
-            yield recording.address.thread, _below(client, recording)
-        if recording is None:
-            raise NotFoundError(f"The agent {agent!r} has no thread to replay.")
+        async for glimpse in recent_threads(client.store, client.tenant, agent, last):
+            if found := await tree_of(client, glimpse):
+                yield found
 
-    return Records(trees(), last, await _runtime_agents(client))
+    return Records(trees(), last, await runtime_agents(client))
+
+
+async def tree_of(client: Client, glimpse: Glimpse) -> tuple[str, Tree] | None:
+    """None if it has been erased."""
+    recording = await completed(client.store, glimpse)
+    return None if recording is None else (recording.address.thread, _below(client, recording))
 
 
 async def _below(client: Client, root: Recording) -> Tree:
@@ -78,6 +82,6 @@ async def _below(client: Client, root: Recording) -> Tree:
                 yield recording
 
 
-async def _runtime_agents(client: Client) -> dict[str, AnyAgent]:
+async def runtime_agents(client: Client) -> dict[str, AnyAgent]:
     made = await client.store.runtime_agents.entries(client.tenant)
     return {name: as_agent(each.defined) for name, each in made.items()}

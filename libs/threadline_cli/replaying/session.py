@@ -1,28 +1,32 @@
 """One replay command, from its wishes to its verdict."""
 
 import os
-import sys
-from contextlib import AsyncExitStack, redirect_stdout
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from threadline.config import load_config
-from threadline.errors import SetupError
+from threadline.errors import NotFoundError, SetupError
 from threadline.logs import configure_logging
-from threadline.project import load_project
-from threadline.service import spare_the_collector
-from threadline_agent.replay import Stage, Verdict
+from threadline.store.recent import recent_threads
+from threadline_agent.replay import Verdict
 from threadline_cli.connection import connection
 from threadline_cli.looking.recordings import is_file
 from threadline_cli.replaying import records
+from threadline_cli.replaying.crew import judge_in_parallel
+from threadline_cli.replaying.judging import judge, staged
 from threadline_cli.replaying.reports import ComparisonReport, VerdictReport, counted
 from threadline_cli.stack.environment import read_environment
+
+T = TypeVar("T")
 
 
 class Wishes(NamedTuple):
     source: str | None
     agent: str | None
     last: int
+    jobs: int
     directory: Path
     live_model: bool
     model: str | None
@@ -40,18 +44,19 @@ async def run_replay(wishes: Wishes) -> bool:
             found = records.of_file(Path(wishes.source))
         else:
             client = await exits.enter_async_context(connection(folder))
-            if wishes.source is not None:
+            if wishes.agent is None:
+                assert wishes.source is not None
                 found = await records.of_thread(client, wishes.source)
-            else:
-                assert wishes.agent is not None
+            elif wishes.jobs == 1:
                 found = await records.of_agent(client, wishes.agent, wishes.last)
-        os.chdir(folder)
-        with redirect_stdout(sys.stderr):  # What app.py prints as it loads is no part of the report.
-            project = load_project(folder)
-        stage = await Stage.open({**found.runtime_agents, **project.agents}, recorded_hooks=wishes.recorded_hooks)
-        spare_the_collector()
+            else:
+                glimpses = recent_threads(client.store, client.tenant, wishes.agent, wishes.last)
+                async with aclosing(judge_in_parallel(glimpses, folder, wishes.recorded_hooks, wishes.jobs)) as judged:
+                    return await _report(judged, wishes.last, wishes)
+        project, stage = await staged(folder, found.runtime_agents, wishes.recorded_hooks)
         if not wishes.live_model:
-            return await _against_the_record(stage, found, wishes.as_json)
+            verdicts = ((thread, await judge(stage, tree)) async for thread, tree in found.trees)
+            return await _report(verdicts, found.most, wishes)
         if wishes.model is not None and (problem := project.config.model_problem(wishes.model)):
             raise SetupError(problem)
 
@@ -60,16 +65,22 @@ async def run_replay(wishes: Wishes) -> bool:
 
         model = await exits.enter_async_context(local_model(project.config))
         report = ComparisonReport(wishes.as_json)
-        async for thread, tree in counted(found.trees, found.most):
+        async for thread, tree in _some(found.trees, found.most, wishes):
             report.add(thread, await LiveReplay(stage, [each async for each in tree], model, wishes.model).play())
         return report.close()
 
 
-async def _against_the_record(stage: Stage, found: records.Records, as_json: bool) -> bool:
-    report = VerdictReport(as_json)
-    async for thread, tree in counted(found.trees, found.most):
-        verdict = Verdict()
-        async for recording in tree:
-            await verdict.take(stage, recording)
+async def _report(verdicts: AsyncIterator[tuple[str, Verdict]], most: int, wishes: Wishes) -> bool:
+    report = VerdictReport(wishes.as_json)
+    async for thread, verdict in _some(verdicts, most, wishes):
         report.add(thread, verdict)
     return report.close()
+
+
+async def _some(threads: AsyncIterator[T], most: int, wishes: Wishes) -> AsyncIterator[T]:
+    """Shows progress. A replay of nothing must not pass."""
+    thread = None
+    async for thread in counted(threads, most):
+        yield thread
+    if thread is None:
+        raise NotFoundError(f"The agent {wishes.agent!r} has no thread to replay.")
