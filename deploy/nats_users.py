@@ -88,6 +88,7 @@ def users(namespace: str = DEFAULT_NAMESPACE, *, retention: bool = True) -> dict
                 *on("ticket.* holder.* call.llm call.tools.* call.agents limit.* registry.agent.* registry.tick.*"),
                 *read("TIMERS TICKETS LIMITS"),
                 *api("STREAM.CREATE", every_stream),
+                *api("STREAM.UPDATE", every_stream),  # To raise the number of replicas.
                 *api("STREAM.MSG.DELETE", "INBOX"),
                 f"$JS.API.CONSUMER.CREATE.{names.INBOX}.>",
                 f"$JS.API.CONSUMER.MSG.NEXT.{names.INBOX}.*",

@@ -41,7 +41,9 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
         store = Store(bus, settings.namespace)
-        await store.declare(mind_timers=name == "agent")
+        await store.declare(replicas=settings.stream_replicas, mind_timers=name == "agent")
+        if name == "agent" and settings.stream_replicas > 1:
+            await store.replicate(settings.stream_replicas)
         await RING.serve(store)
         async with service(store) as serves:
             presence = await announce(store, name, serves)

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from threadline.errors import SetupError
@@ -16,6 +17,9 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="THREADLINE_", env_ignore_empty=True)
 
     nats_url: SecretStr | None = None
+    """One server's, or several with commas between them."""
+    stream_replicas: int = 1
+    """How many NATS servers keep each stream. The agent service raises it for streams that exist. Nothing lowers it."""
     database_url: SecretStr | None = None
     namespace: str = DEFAULT_NAMESPACE
     host: str = "127.0.0.1"
@@ -34,6 +38,13 @@ class Settings(BaseSettings):
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = Field(default=None, ge=0, le=65535)
     """The first to try. Without it, a worker counts nothing."""
+
+    @field_validator("stream_replicas")
+    @classmethod
+    def _has_a_majority(cls, replicas: int) -> int:
+        if replicas not in (1, 3, 5):
+            raise PydanticCustomError("replicas", "Input should be 1, 3 or 5")
+        return replicas
 
     def require_nats_url(self) -> str:
         if self.nats_url is None:

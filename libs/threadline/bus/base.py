@@ -60,6 +60,7 @@ class Stream:
     schedules: bool = False
     source: tuple[str, tuple[str, str]] | None = None
     """Take over the matching messages of the named stream."""
+    replicas: int = 1
 
 
 class Subscription(Protocol):
@@ -205,6 +206,9 @@ class Bus(ABC):
     async def has_stream(self, name: str) -> bool:
         """True only if it is known to exist."""
         return False
+
+    async def replicate(self, stream: str, replicas: int) -> None:  # noqa: B027
+        """Keep the stream and its consumers on at least this many servers. It never lowers the number."""
 
     async def has_room(self, stream: str) -> bool:
         """False if the stream is at or near a limit of its own. A limit on the whole server shows only in a write."""

@@ -43,7 +43,7 @@ class Reply(Struct):
     error: ApiError | None = None
     seq: int = 0
     message: ApiMessage | None = None
-    config: Limits | None = None
+    config: dict[str, Any] = {}
     state: Contents | None = None
 
 
@@ -60,6 +60,7 @@ def stream_config(stream: Stream) -> dict[str, Any]:
         "retention": "workqueue" if stream.keep == "unacknowledged" else "limits",
         "discard": "new",
         "allow_direct": True,
+        "num_replicas": stream.replicas,
     }
     if stream.keep in ("first", "latest"):
         config |= {"max_msgs_per_subject": 1, "discard_new_per_subject": stream.keep == "first"}

@@ -14,13 +14,13 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 import msgspec
 import nats.errors
 import structlog
 
 from threadline.bus.access import Access
+from threadline.bus.addresses import redact, servers_in
 from threadline.bus.base import (
     API_TIMEOUT,
     MAX_MESSAGE_BYTES,
@@ -39,6 +39,7 @@ from threadline.bus.jetstream import (
     EXPECT_HEADER,
     SCHEDULE_HEADER,
     TARGET_HEADER,
+    Limits,
     Reply,
     consumer_config,
     is_near_limit,
@@ -64,14 +65,8 @@ _STORE_FAILED = 10077
 _NO_MESSAGE = (10037, 10043, 10057)
 _NO_STREAM = 10059
 _NAME_IN_USE = 10058
+_NO_CLUSTER = 10074
 _replies = msgspec.json.Decoder(Reply)
-
-
-def redact(url: str) -> str:
-    """A server's address without its credentials."""
-    return ",".join(
-        part.rpartition("@")[2] if "@" in part else urlsplit(part).netloc or part for part in url.split(",")
-    )
 
 
 class NatsBus(Bus):
@@ -95,12 +90,13 @@ class NatsBus(Bus):
         `access` is by default what the environment says.
         """
         access = access or Access.from_environment(os.environ)
-        options, inbox = access.options(), access.inbox_prefix(url)
+        servers = servers_in(url)
+        options, inbox = access.options(), access.inbox_prefix(servers[0])
         bus = cls(inbox)
         try:
             async with asyncio.timeout(patience):
                 await bus._nats.connect(
-                    url.split(","),
+                    servers,
                     name=name,
                     max_reconnect_attempts=-1,
                     reconnect_time_wait=0.2,  # type: ignore[arg-type]
@@ -194,9 +190,15 @@ class NatsBus(Bus):
     async def has_stream(self, name: str) -> bool:
         return not (await self._manage(f"STREAM.INFO.{name}", {}, _NO_STREAM)).error
 
+    async def replicate(self, stream: str, replicas: int) -> None:
+        config = (await self._manage(f"STREAM.INFO.{stream}", {})).config
+        if config.get("num_replicas", 1) < replicas:
+            # Its consumers have no number of their own, so they follow.
+            await self._manage(f"STREAM.UPDATE.{stream}", config | {"num_replicas": replicas})
+
     async def has_room(self, stream: str) -> bool:
         info = await self._manage(f"STREAM.INFO.{stream}", {})
-        return not (info.config and info.state and is_near_limit(info.config, info.state))
+        return not (info.state and is_near_limit(msgspec.convert(info.config, Limits), info.state))
 
     async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:
         return await self._write(subject, data, None if expect is None else {EXPECT_HEADER: str(expect)})
@@ -276,6 +278,8 @@ def _explain(reply: Reply) -> Exception:
         return WrongSequenceError(text)
     if code in _FULL or (code == _STORE_FAILED and "maximum" in text):
         return StoreFullError(f"The store is full ({text}). Give NATS more room; nothing stored is lost.")
+    if code == _NO_CLUSTER:
+        return SetupError("This NATS server is not part of a cluster, so THREADLINE_STREAM_REPLICAS must be 1.")
     if code == _NO_STREAM:
         return UnavailableError("Threadline's streams do not exist on this bus. Start a service, which creates them.")
     return UnavailableError(f"NATS refused the request: {text} ({code}).")

@@ -1,6 +1,7 @@
 """Where everything is kept on the bus."""
 
 import dataclasses
+from functools import partial
 
 import msgspec
 
@@ -17,6 +18,8 @@ from threadline.store.registry import Registry
 from threadline.store.subjects import DEFAULT_NAMESPACE, Subjects
 from threadline.store.tickets import Tickets
 from threadline.tasks import persist
+
+DECLARE_SECONDS = 30.0
 
 
 class Store:
@@ -38,10 +41,10 @@ class Store:
         """Whether the agent service is asked to write them."""
         self._erasures: Subscription | None = None
 
-    async def declare(self, *, mind_timers: bool = True) -> None:
+    async def declare(self, *, replicas: int = 1, mind_timers: bool = True) -> None:
         """Create the streams that are missing, or wait for a NATS user who may. Every service does this as it starts.
 
-        With `mind_timers`, this connection also sets again the timers that NATS has dropped.
+        Each is made on `replicas` servers. With `mind_timers`, this connection sets again timers that NATS has dropped.
         """
         subjects = self.subjects
 
@@ -62,10 +65,15 @@ class Store:
                     # If the inbox was lost, its successor must count from above every cursor in the log, or new
                     # commands would pass for applied ones. No inbox has taken a million a second since 1970.
                     stream = dataclasses.replace(stream, first_sequence=int(self.bus.now() * 1_000_000))
-                await self.bus.declare(stream)
+                await self.bus.declare(dataclasses.replace(stream, replicas=replicas))
 
-        await persist(declare_all, patience=30)
+        await persist(declare_all, DECLARE_SECONDS)
         self._erasures = self._erasures or await self.bus.subscribe(subjects.erasures, self._forget)
+
+    async def replicate(self, replicas: int) -> None:
+        """Copy each stream that is on fewer servers than this to more."""
+        for stream in self.subjects.streams:
+            await persist(partial(self.bus.replicate, stream.name, replicas), DECLARE_SECONDS)
 
     async def _forget(self, packet: Packet) -> None:
         """Nothing is served from a cache without a look at the log. This only keeps erased data out of memory."""
