@@ -1,5 +1,7 @@
 """The `threadline` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -109,6 +111,9 @@ app.add_typer(memory, name="memory")
 
 
 def main() -> None:
+    # Imports make many objects and almost no garbage. Walking them, then and on the way out, is a third of a command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An answer must not be lost to a narrow locale.
     app(prog_name="threadline")
