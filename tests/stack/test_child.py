@@ -18,9 +18,10 @@ print(os.getpid(), *(child.pid for child in children), flush=True)
 signal.pause()
 """
 STARTER = f"""
-import signal, sys
+import signal, subprocess, sys
 from threadline_cli.stack.child import Child
-Child([sys.executable, "-c", {STUBBORN!r}])
+child = Child([sys.executable, "-c", {STUBBORN!r}], stdout=subprocess.PIPE)
+print(child.output.readline().decode(), flush=True)
 signal.pause()
 """
 

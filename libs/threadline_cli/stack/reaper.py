@@ -54,6 +54,19 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
+def scan_together(families: list[Family]) -> None:
+    """As `scan` of each, but reading the machine's whole table of processes once."""
+    by_pid = {family.head.pid: family for family in families}
+    for family in families:
+        family.descendants = set(filter(is_alive, family.descendants))
+    with contextlib.suppress(psutil.Error):
+        for process in psutil.Process(os.getppid()).children(recursive=True):  # A parent comes before its children.
+            with contextlib.suppress(psutil.Error):
+                if (parent := process.ppid()) in by_pid:
+                    by_pid[process.pid] = by_pid[parent]
+                    by_pid[parent].descendants.add(process)
+
+
 def main() -> None:
     families: list[Family] = []
     with open(0, "rb", buffering=0) as orders:
@@ -64,12 +77,11 @@ def main() -> None:
                 pid, stop_signal = map(int, line.split())
                 with contextlib.suppress(psutil.Error):
                     families.append(Family(psutil.Process(pid), stop_signal))
-            for family in list(families):
-                if is_alive(family.head):
-                    family.scan()
-                else:
-                    family.kill()
-                    families.remove(family)
+            for family in [each for each in families if not is_alive(each.head)]:
+                family.kill()
+                families.remove(family)
+            if families:
+                scan_together(families)
     for family in families:
         family.ask_to_stop()
     wait_until(lambda: not any(is_alive(family.head) for family in families), GRACE_SECONDS)
