@@ -12,7 +12,7 @@ import pytest
 
 from threadline_cli.stack.servers import NatsServer, PostgresServer
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.speed"]
 
 REPOSITORY = Path(__file__).parent.parent
 

@@ -12,6 +12,8 @@ from tests.support.provider import ScriptedProvider
 from threadline_cli.stack.reaper import is_alive
 from threadline_cli.stack.waiting import wait_until
 
+pytestmark = pytest.mark.cold
+
 
 @pytest.fixture
 def provider():
