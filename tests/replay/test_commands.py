@@ -1,6 +1,7 @@
 """`threadline replay` and `fork`, against a real stack."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -108,7 +109,8 @@ def test_many_threads_are_grouped_by_their_first_difference(folder, elsewhere):
 def test_several_processes_give_the_report_of_one(folder, elsewhere):
     changed, command = elsewhere("kind", "rude"), ("replay", "--agent", "desk", "--json", "--jobs")
     one, two = (threadline(changed, *command, jobs, **bus_of(folder)) for jobs in "12")
-    assert (two.returncode, two.stdout, two.stderr) == (1, one.stdout, "")
+    assert (two.returncode, two.stdout) == (1, one.stdout)
+    assert re.fullmatch(r"(\d+ of \d+\n)*", two.stderr)  # A slow replay tells how far it has got.
     assert "Be brief and rude." in two.stdout
 
 

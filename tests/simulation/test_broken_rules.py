@@ -195,6 +195,14 @@ RULES = OF_TREES | {
     a_waiting_call_is_sent_with_no_result: "valid requests",
 }
 
+# For the rules that few seeds catch, one that did. If a change to the code spoils it, the search goes on from the start.
+TRIED_FIRST = {
+    letters_count_as_sent_before_they_are_stored: 534,
+    each_child_gets_the_whole_budget: 534,
+    a_new_owner_does_not_ask_who_holds_a_step: 108,
+    a_waiting_call_is_sent_with_no_result: 16,
+}
+
 
 @pytest.mark.parametrize("break_rule", RULES, ids=lambda rule: rule.__name__)
 def test_a_broken_rule_is_caught(monkeypatch, break_rule):
@@ -202,7 +210,9 @@ def test_a_broken_rule_is_caught(monkeypatch, break_rule):
     others = set()
     # Only in every fourth seed do agents alone die.
     seeds = range(0, MAX_SEEDS, 4 if RULES[break_rule] == "an agent's death is free" else 1)
-    for seed in range(TREES_EVERY - 1, TREES_EVERY * MAX_SEEDS, TREES_EVERY) if break_rule in OF_TREES else seeds:
+    if break_rule in OF_TREES:
+        seeds = range(TREES_EVERY - 1, TREES_EVERY * MAX_SEEDS, TREES_EVERY)
+    for seed in sorted(seeds, key=lambda seed: seed != TRIED_FIRST.get(break_rule)):
         try:
             simulate(seed)
         except BrokenPromiseError as broken:
