@@ -195,7 +195,7 @@ RULES = OF_TREES | {
     a_waiting_call_is_sent_with_no_result: "valid requests",
 }
 
-# For the rules that few seeds catch, one that did. If a change to the code spoils it, the search goes on from the start.
+# For the rules that few seeds catch, one that did. If a change spoils it, the search goes on from the start.
 TRIED_FIRST = {
     letters_count_as_sent_before_they_are_stored: 534,
     each_child_gets_the_whole_budget: 534,
