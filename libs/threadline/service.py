@@ -13,6 +13,7 @@ from threadline.bus.nats import NatsBus
 from threadline.presence import PING_SECONDS, announce
 from threadline.settings import Settings
 from threadline.store import Store
+from threadline.telemetry.instruments import instruments
 from threadline.telemetry.recent import RING
 
 log = structlog.get_logger()
@@ -49,6 +50,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
             presence = await announce(store, name, serves)
             await bus.request(store.subjects.ping(name), b"", PING_SECONDS)  # The server now has every subscription.
             spare_the_collector()
+            instruments.show_readiness(lambda: bus.is_connected and not stop.is_set())
             log.info("ready", serves=serves)
             await stop.wait()
             log.info("draining")

@@ -78,9 +78,9 @@ async def serve(
     arrivals = await store.bus.subscribe(store.subjects.every_arrival, worker.on_arrival)
     worker.tasks.spawn(worker.keep_leases())
     if instruments.meters:
-        from threadline.telemetry.meters import inbox_gauge
+        from threadline.telemetry.meters import inbox_gauges
 
-        instruments.meters.export(inbox_gauge(store))
+        instruments.meters.export(*inbox_gauges(store))
         instruments.show_slots(slots, lambda: dict.fromkeys(agents, 0) | worker.threads_by_agent())
     try:
         for agent in agents.values():

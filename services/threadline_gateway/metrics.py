@@ -8,7 +8,7 @@ from threadline.store import Store
 from threadline.tables import Tables
 from threadline.telemetry.instruments import instruments
 from threadline.telemetry.lag import lag_gauges
-from threadline.telemetry.meters import SECONDS, inbox_gauge
+from threadline.telemetry.meters import SECONDS, inbox_gauges
 
 
 class Metrics:
@@ -28,7 +28,7 @@ class Metrics:
             "threadline_gateway_open_requests", "Requests in progress, including streams.", registry=registry
         )
         self.open_streams = Gauge("threadline_gateway_open_streams", "Event streams in progress.", registry=registry)
-        for gauge in (inbox_gauge(store), *lag_gauges(store, tables)):
+        for gauge in (*inbox_gauges(store), *lag_gauges(store, tables)):
             registry.register(gauge)
         if instruments.meters:
             instruments.meters.export(registry)

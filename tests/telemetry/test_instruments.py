@@ -126,6 +126,23 @@ def test_a_replica_whose_port_is_taken_takes_a_later_one():
             assert 'service_info{service="llm"}' in httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
 
 
+async def test_a_replica_is_ready_only_while_it_serves_and_alive_unless_its_loop_is_blocked(monkeypatch):
+    meters, serving = Meters("llm", CollectorRegistry()), [True]
+    with meters.serving("127.0.0.1", 0) as port, httpx.Client(trust_env=False) as http:
+
+        def probe():
+            return [http.get(f"http://127.0.0.1:{port}/{path}").status_code for path in ("healthz", "readyz")]
+
+        assert await asyncio.to_thread(probe) == [200, 503]
+        meters.probes.watch(lambda: bool(serving))
+        assert await asyncio.to_thread(probe) == [200, 200]
+        serving.clear()
+        assert await asyncio.to_thread(probe) == [200, 503]
+        serving.append(True)
+        monkeypatch.setattr("threadline.telemetry.probes.ANSWER_SECONDS", 0.01)
+        assert probe() == [503, 503]  # This call blocks the loop.
+
+
 def test_dev_gives_each_service_a_port_of_its_own():
     ports = [environment_for(name, {"THREADLINE_METRICS_PORT": "9464"})["THREADLINE_METRICS_PORT"] for name in SERVICES]
     assert ports == ["9464", "9465", "9466", "9467", "9468", "9469"]

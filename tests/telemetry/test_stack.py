@@ -254,6 +254,7 @@ async def test_a_crash_and_a_wait_for_a_person_repeat_no_span(stack, bus_store):
     for trace in (waits, works):
         collector.expect(trace, POST, "chat scripted")
     assert scrape(stack, "tools")["slots_in_use", ""] == scrape(stack, "agent")["slots_in_use", "clerk"] == 1
+    assert wait_until(lambda: scrape(stack, "agent")["inbox_commands",] == 1, 30)  # The run that waits has none.
 
     (worker,) = [each for each in await replicas(bus_store) if each.name == "agent"]
     os.kill(worker.pid, signal.SIGKILL)

@@ -215,6 +215,10 @@ class Bus(ABC):
         return True
 
     @abstractmethod
+    async def count(self, stream: str) -> int:
+        """How many messages it holds."""
+
+    @abstractmethod
     async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:
         """Store a message and give its sequence. With `expect`, only if that is its subject's last (0 for none)."""
 

@@ -114,6 +114,9 @@ class MemoryBus(Bus):
     async def schedule(self, subject: str, data: bytes, due: float, target: str) -> None:
         await self.ask(lambda: self.server.schedule(subject, data, due, target))
 
+    async def count(self, stream: str) -> int:
+        return await self.ask(lambda: len(self.server.stream(stream).messages))
+
     async def last(self, stream: str, pattern: str) -> Stored | None:
         return await self.ask(lambda: self.server.stream(stream).last(pattern))
 

@@ -200,6 +200,10 @@ class NatsBus(Bus):
         info = await self._manage(f"STREAM.INFO.{stream}", {})
         return not (info.state and is_near_limit(msgspec.convert(info.config, Limits), info.state))
 
+    async def count(self, stream: str) -> int:
+        state = (await self._manage(f"STREAM.INFO.{stream}", {})).state
+        return state.messages if state else 0
+
     async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:
         return await self._write(subject, data, None if expect is None else {EXPECT_HEADER: str(expect)})
 

@@ -64,6 +64,10 @@ class Instruments:
         if self.meters:
             self.meters.show_slots(limit, wanted)
 
+    def show_readiness(self, is_ready: Callable[[], bool]) -> None:
+        if self.meters:
+            self.meters.probes.watch(is_ready)
+
 
 instruments = Instruments()
 """This process's. `telemetry.setup` turns them on."""

@@ -17,7 +17,11 @@ def lag_gauges(store: Store, tables: Tables) -> list[Polled]:
         at = await bus.stored_at(subjects.LOG, oldest.sequence) if oldest else None
         return 0 if at is None else max(0, bus.now() - at)
 
+    async def halted() -> float:
+        return 1 if (await tables.progress()).halted else 0
+
     return [
         Polled("threadline_projector_lag_commits", "Commits that are not in Postgres yet.", commits),
         Polled("threadline_projector_lag_seconds", "The age of the oldest of them.", seconds),
+        Polled("threadline_projector_halted", "1 if the log was lost or replaced. The lag then says nothing.", halted),
     ]

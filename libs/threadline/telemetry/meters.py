@@ -17,6 +17,7 @@ from threadline.errors import SetupError, ThreadlineError
 from threadline.store import Store
 from threadline.telemetry.endings import NotingDraft
 from threadline.telemetry.instruments import Attempt, Outcome
+from threadline.telemetry.probes import Probes
 from threadline.telemetry.recent import oldest_command_age
 
 SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
@@ -82,9 +83,13 @@ class _Slots(Collector):
         yield GaugeMetricFamily("threadline_calls_awaiting_slot", "Calls taken that have no slot yet.", backlog)
 
 
-def inbox_gauge(store: Store) -> Polled:
-    help = "How long the oldest command that no worker has applied has waited."
-    return Polled("threadline_oldest_command_age_seconds", help, lambda: oldest_command_age(store))
+def inbox_gauges(store: Store) -> list[Polled]:
+    age = "How long the oldest command that no worker has applied has waited."
+    count = "Commands that wait for a worker, and one for each thread that a worker drives."
+    return [
+        Polled("threadline_oldest_command_age_seconds", age, lambda: oldest_command_age(store)),
+        Polled("threadline_inbox_commands", count, lambda: store.bus.count(store.subjects.INBOX)),
+    ]
 
 
 class Meters:
@@ -98,6 +103,7 @@ class Meters:
             return Histogram(f"threadline_{name}_duration_seconds", help, labels, buckets=SECONDS, registry=registry)
 
         self._registry = registry
+        self.probes = Probes()
         self._agents, self._models, self._names = Names(), Names(), Names()
         Gauge("threadline_service_info", "Which service this is.", ["service"], registry=registry).labels(service).set(
             1
@@ -174,6 +180,8 @@ class Meters:
                         f"Cannot serve metrics on {host}, from port {first_port}: {error.strerror}. "
                         "Change THREADLINE_METRICS_HOST or THREADLINE_METRICS_PORT."
                     ) from None
+        if scrapes := server.get_app():
+            server.set_app(self.probes.before(scrapes))
         try:
             yield server.server_port
         finally:
