@@ -8,7 +8,7 @@ JOBS ?= 0
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help setup demo test lint schemas simulate chaos bench constraints
+.PHONY: help setup demo test lint schemas simulate chaos rehearse bench constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -16,7 +16,7 @@ help: ## List these targets
 setup: $(READY) ## Install Threadline and its development tools in .venv
 
 demo: $(READY) ## Kill a worker during a refund and see the run finish (MODEL=scripted needs no model)
-	@$(BIN)/python -m examples.demo --model "$(MODEL)"
+	@$(BIN)/python -m examples.demo --model "$(MODEL)" $(ARGS)
 
 test: $(READY) ## Run the tests on real NATS and Postgres (ARGS goes to pytest; JOBS=4 uses four processes)
 	@# Tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the source again.
@@ -39,6 +39,9 @@ simulate: $(READY) ## Run the seeded simulation of the kernel
 
 chaos: $(READY) ## Kill real processes under load and check the outcome
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+rehearse: $(READY) ## Recover a cluster from each loss, and give the manifests to a real API server
+	$(BIN)/python -m pytest tests/deploy/rehearse_*.py $(ARGS)
 
 bench: $(READY) ## Run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -3,8 +3,13 @@
 # The official image runs as root. A new volume takes its owner from the image's folder, so the folder is made here.
 FROM nats:2.15.1-alpine AS nats
 RUN install -d -o 10001 -g 10001 /data
-COPY --chmod=644 deploy/nats.conf deploy/nats-users.conf deploy/nats-tls.conf /etc/nats/
+COPY --chmod=644 deploy/nats.conf deploy/nats-users.conf deploy/nats-tls.conf deploy/nats-cluster.conf /etc/nats/
 USER 10001:10001
+
+FROM nginx:1.30-alpine AS proxy
+COPY --chmod=644 deploy/nginx.conf /etc/nginx/
+USER 10001:10001
+ENTRYPOINT []
 
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/threadline

@@ -9,6 +9,7 @@ replies arrive in their own account.
 import argparse
 import json
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from threadline.memory.options import SCOPE_KINDS, Memory
@@ -206,6 +207,19 @@ def accounts(namespace: str, everyone: dict[str, User]) -> dict[str, dict[str, A
     return found
 
 
+def merged(one: Any, other: Any) -> Any:
+    """Two namespaces' accounts as one, in which each user may do in both what it may do in either."""
+    if isinstance(one, dict):
+        return {key: merged(value, other[key]) if key in other else value for key, value in one.items()} | {
+            key: value for key, value in other.items() if key not in one
+        }
+    if not isinstance(one, list):
+        return one
+    if one and isinstance(one[0], dict) and "user" in one[0]:
+        return [merged(*same_user) for same_user in zip(one, other, strict=True)]
+    return [*one, *(each for each in other if each not in one)]
+
+
 class Variable(str):
     """Read from the server's environment, and so written without quotes."""
 
@@ -226,12 +240,13 @@ def written(value: Any, indent: str = "") -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Print the NATS users of one Threadline namespace.")
-    parser.add_argument("--namespace", default=DEFAULT_NAMESPACE)
+    parser = argparse.ArgumentParser(description="Print the NATS users of Threadline.")
+    parser.add_argument("--namespace", action="append", help="repeat it for namespaces that share a NATS")
     parser.add_argument("--no-retention", action="store_true", help="let the projector only read")
     arguments = parser.parse_args()
-    everyone = users(arguments.namespace, retention=not arguments.no_retention)
-    print(f"{HEADER}\naccounts {written(accounts(arguments.namespace, everyone))}")
+    namespaces = arguments.namespace or [DEFAULT_NAMESPACE]
+    of_each = (accounts(name, users(name, retention=not arguments.no_retention)) for name in namespaces)
+    print(f"{HEADER}\naccounts {written(reduce(merged, of_each))}")
 
 
 if __name__ == "__main__":

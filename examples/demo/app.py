@@ -1,13 +1,15 @@
-"""The shop that the demo runs. It is copied to a folder of its own, where it keeps its files."""
+"""The shop that the demo runs. Its tool keeps its files in the folder DEMO_BANK."""
 
 import asyncio
+import os
 from pathlib import Path
 
 from threadline import Agent, App, ToolContext, tool
 
-LEDGER = Path(__file__).with_name("ledger.csv")
-PAYMENT_BEGUN = Path(__file__).with_name("payment-begun")
-BANK_ANSWERED = Path(__file__).with_name("bank-answered")
+BANK = Path(os.environ.get("DEMO_BANK", "."))
+LEDGER = BANK / "ledger.csv"
+PAYMENT_BEGUN = BANK / "payment-begun"
+BANK_ANSWERED = BANK / "bank-answered"
 
 
 @tool(approval=True, timeout=60)

@@ -1,7 +1,8 @@
-"""A stand-in for a model: a Chat Completions server on loopback that asks for the refund, then reads out its result."""
+"""A stand-in for a model: a Chat Completions server that asks for the refund, then reads out its result."""
 
 import json
 import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any
 
 @contextmanager
 def scripted_model() -> Iterator[str]:
-    """Yields its base URL."""
+    """Yields its base URL, on loopback."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
@@ -40,3 +41,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Keeps requests off the demo's screen."""
+
+
+if __name__ == "__main__":  # In a container, with a host and a port.
+    with ThreadingHTTPServer((sys.argv[1], int(sys.argv[2])), _Handler) as server:
+        print("ready", flush=True)
+        server.serve_forever()

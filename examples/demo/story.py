@@ -1,18 +1,13 @@
 """A refund, a killed worker, and a check of each thing that the demo claims about them."""
 
-import os
-import signal
 import time
-from collections.abc import Sequence
 
-import psutil
 import psycopg
 
 from examples.demo import app as shop
 from examples.demo.screen import DemoError, check, heading, meanwhile, say
+from examples.demo.stage import Stage
 from threadline import BlockingClient, Entry, Run
-from threadline_cli.stack.child import describe_exit
-from threadline_cli.stack.supervisor import LocalStack
 from threadline_cli.stack.waiting import wait_until
 from threadline_cli.terminal.timeline import call_text, print_row
 
@@ -24,12 +19,11 @@ STEP_SECONDS = 30
 
 
 class Story:
-    def __init__(self, stack: LocalStack, client: BlockingClient, stack_log: Sequence[str]) -> None:
-        self._stack = stack
+    def __init__(self, stage: Stage, client: BlockingClient) -> None:
+        self._stage = stage
         self._client = client
-        self._stack_log = stack_log
         self._ledger, self._payment_begun, self._bank_answered = (
-            stack.directory / file.name for file in (shop.LEDGER, shop.PAYMENT_BEGUN, shop.BANK_ANSWERED)
+            stage.bank / file.name for file in (shop.LEDGER, shop.PAYMENT_BEGUN, shop.BANK_ANSWERED)
         )
 
     def tell(self) -> None:
@@ -67,12 +61,10 @@ class Story:
             raise DemoError(f"The tool did not begin. {_state_of(self._client.get(THREAD, run.id))}")
         say("tool", "begins the payment")
 
-    def _kill_worker(self, run: Run) -> int:
-        [victim] = self._stack.pids("agent")  # The only worker, so it owns the thread.
-        os.kill(victim, signal.SIGKILL)
-        say("crash", f"kill -9 {victim}, the agent worker that owns this run", "bold red")
-        if not wait_until(lambda: not psutil.pid_exists(victim), STEP_SECONDS):
-            raise DemoError(f"The worker {victim} did not die.")
+    def _kill_worker(self, run: Run) -> str:
+        victim = self._stage.owner()
+        say("crash", f"{self._stage.kill_command} {victim}, the agent worker that owns this run", "bold red")
+        self._stage.kill(victim)
         if self._ledger.exists() or self._client.get(THREAD, run.id).has_ended:
             raise DemoError("The tool had finished before the worker died.")
         self._bank_answered.touch()
@@ -82,24 +74,24 @@ class Story:
         killed_at = time.monotonic()
         if wait_until(self._ledger.exists, STEP_SECONDS):
             say("tool", "completes the payment")
-        with meanwhile("A new worker takes the thread over, and the model answers"):
+        with meanwhile("Another worker takes the thread over, and the model answers"):
             run = self._client.get(THREAD, run.id, wait=MODEL_SECONDS)
         if run.status != "completed":
             raise DemoError(f"The run did not complete. {_state_of(run)}")
         say("agent", f"{run.output} ({time.monotonic() - killed_at:.1f} s after the crash)", "bold")
         return run
 
-    def _check_workers(self, victim: int) -> None:
+    def _check_workers(self, victim: str) -> None:
         check(
-            any(line.startswith(f"agent {describe_exit(-signal.SIGKILL)}") for line in self._stack_log),
+            self._stage.died_of_sigkill(victim),
             f"Worker {victim} died of SIGKILL while the tool ran.",
-            f"The supervisor did not see the worker {victim} die of SIGKILL.",
+            f"The worker {victim} was not seen to die of SIGKILL.",
         )
-        workers = self._stack.pids("agent")
+        workers = self._stage.workers()
         check(
             workers and victim not in workers,
-            f"A different worker, {', '.join(map(str, workers))}, finished the run.",
-            "No new worker is running.",
+            f"A different worker, {', '.join(workers)}, finished the run.",
+            "No other worker is running.",
         )
 
     def _check_ledger(self) -> None:
@@ -118,7 +110,7 @@ class Story:
             from threads t join runs r using (tenant, thread)
             where t.thread = %s and r.run = %s
         """
-        with psycopg.connect(self._stack.database_url, autocommit=True) as database:
+        with psycopg.connect(self._stage.database_url, autocommit=True) as database:
 
             def read() -> tuple[object, ...]:
                 return database.execute(query, [THREAD, run.id]).fetchone() or (None, 0, 0, 0)

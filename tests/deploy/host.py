@@ -27,12 +27,16 @@ SETTINGS = {
     "THREADLINE_API_KEY": "gateway-secret",
     "OPENAI_API_KEY": "provider-secret",
     "POSTGRES_PASSWORD": "databasesecret",
-    **{f"NATS_{user.upper()}_PASSWORD": f"1{user}secret" for user in USERS},
+    **{f"NATS_{user.upper()}_PASSWORD": f"1{user}secret" for user in (*USERS, "route")},
 }
 
 
+def compose_program():
+    return conda.installed("docker-compose", "docker-compose >=2.24") / "bin" / "docker-compose"
+
+
 def compose_config(settings, *more_files):
-    compose = conda.installed("docker-compose", "docker-compose >=2.24") / "bin" / "docker-compose"
+    compose = compose_program()
     files = [f"--file={file}" for file in ("docker-compose.yml", *more_files)]
     command = [compose, *files, "--env-file", os.devnull, "--profile", "operator", "config", "--format", "json"]
     return subprocess.run(command, cwd=REPOSITORY, env=settings, capture_output=True, text=True)
@@ -74,7 +78,7 @@ class Host:
 
     def up(self):
         postgres = self._exits.enter_context(PostgresServer(self.folder / "postgres"))
-        _create_database(postgres, **self.containers["postgres"]["environment"])
+        create_database(postgres, **self.containers["postgres"]["environment"])
         self.use(postgres)
         assert self.is_healthy("postgres")
         started = {"postgres"}
@@ -145,7 +149,7 @@ class Host:
         return {"cwd": self.app, "env": {**env, "PATH": path}}
 
 
-def _create_database(postgres, POSTGRES_USER, POSTGRES_PASSWORD, POSTGRES_DB):
+def create_database(postgres, POSTGRES_USER, POSTGRES_PASSWORD, POSTGRES_DB):
     """What the Postgres image does with its environment."""
     with psycopg.connect(postgres.url, autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {POSTGRES_DB} OWNER {POSTGRES_USER}")

@@ -54,7 +54,7 @@ def test_one_command_makes_every_password_and_keeps_those_that_exist(tmp_path):
     subprocess.run([REPOSITORY / "deploy" / "passwords", file := tmp_path / ".env"], check=True)
     made = dotenv_values(file)
     assert file.stat().st_mode & 0o077 == 0
-    assert len(set(made.values())) == len(USERS) + 1 and {len(each) for each in made.values()} == {48}
+    assert len(set(made.values())) == len(USERS) + 2 and {len(each) for each in made.values()} == {48}
     assert compose_config({**made, "THREADLINE_API_KEY": "key"}).returncode == 0
 
     file.write_text("NATS_LLM_PASSWORD=mine")
