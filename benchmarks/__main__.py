@@ -26,7 +26,9 @@ from benchmarks.measures import (
     rebuild,
     replay,
     resume,
+    scale,
     slow_model,
+    soak,
     startup,
     streams,
     tokens,
@@ -58,6 +60,11 @@ MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "replay": replay.measure,
     "memory": memory_search.measure,
     "startup": startup.measure,
+    "long-thread": scale.thread,
+    "wide-fan-out": scale.width,
+    "large-results": scale.result,
+    "many-threads": scale.threads,
+    "soak": soak.measure,
 }
 PAGE = ROOT / "docs" / "performance.md"
 PATIENCE_SECONDS = 300
@@ -104,7 +111,7 @@ async def measure_all(names: list[str], plan: Plan) -> Report:
     for name in names:
         began = time.monotonic()
         try:
-            await asyncio.wait_for(MEASURES[name](plan, report), patience)
+            await asyncio.wait_for(MEASURES[name](plan, report), patience + plan.soak_seconds * (name == "soak"))
         except (WrongResultError, ThreadlineError) as error:
             report.failures.append(f"{name}: {error}")
         except TimeoutError:

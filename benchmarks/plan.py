@@ -24,6 +24,8 @@ class Plan:
     memories: int = 100_000
     searches: int = 200
     children: tuple[int, int] = (100, 1000)
+    result_bytes: int = 500_000
+    soak_seconds: float = 1200
 
 
 TINY = Plan(
@@ -43,5 +45,7 @@ TINY = Plan(
     memories=500,
     searches=20,
     children=(2, 4),
+    result_bytes=100,
+    soak_seconds=0.5,
 )
 """Enough to show that every measure works, and too little to judge by."""

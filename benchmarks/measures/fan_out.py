@@ -16,8 +16,8 @@ BRANCHES, DEPTH = 3, 4
 async def measure(plan: Plan, report: Report) -> None:
     few, many = plan.children
     async with running() as rig:
-        await _fan_out(rig, few)
-        times = {count: [await _fan_out(rig, count) for _ in range(plan.repeats)] for count in plan.children}
+        await fan_out(rig, few)
+        times = {count: [await fan_out(rig, count) for _ in range(plan.repeats)] for count in plan.children}
     for count, taken in times.items():
         report.add(f"Fan-out of {count:,} children", "s", taken)
     ratios = [taken / statistics.median(times[few]) for taken in times[many]]
@@ -35,7 +35,7 @@ async def measure(plan: Plan, report: Report) -> None:
             )
 
 
-async def _fan_out(rig: Rig, count: int) -> float:
+async def fan_out(rig: Rig, count: int) -> float:
     tasks = [Task(calls=0) for _ in range(count)]
     began = time.monotonic()
     run = await rig.client.run("fan_out", [task.prompt for task in tasks])

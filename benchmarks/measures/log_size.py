@@ -1,7 +1,5 @@
 """How the log grows with a thread. Storing each prompt would make that quadratic."""
 
-import time
-
 from benchmarks.meters import MB
 from benchmarks.plan import Plan
 from benchmarks.report import Report, Target
@@ -20,9 +18,7 @@ async def measure(plan: Plan, report: Report) -> None:
         for calls in plan.tool_calls:
             logged = await _stored(rig.store, subjects.LOG, subjects.BLOBS)
             snapshots = await _stored(rig.store, subjects.SNAPSHOTS)
-            began = time.monotonic()
             await rig.carry_out(Task(calls=calls, size=RESULT_BYTES))
-            took = time.monotonic() - began
             ratios[calls] = (await _stored(rig.store, subjects.LOG, subjects.BLOBS) - logged) / (calls * RESULT_BYTES)
             target = Target("at most", 2.5) if calls == usual else None
             report.add(f"Log bytes over payload, {calls:,} tool calls of 1 KB", "x", [ratios[calls]], target)
@@ -31,7 +27,6 @@ async def measure(plan: Plan, report: Report) -> None:
         f"Log bytes per call, {many:,} calls over {few:,}", "x", [ratios[many] / ratios[few]], Target("at most", 1.1)
     )
     report.add(f"Snapshot after {many:,} tool calls", "MB", [snapshot / MB])
-    report.add(f"Time for the run of {many:,} tool calls", "s", [took])
 
 
 async def _stored(store: Store, *streams: str) -> int:
