@@ -64,6 +64,19 @@ def wait_from_thread(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLo
         future.cancel()  # After Ctrl-C, the work must not go on unseen.
 
 
+async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
+    """As `asyncio.timeout`, for work that may swallow a cancellation, as nats-py does between tries to connect."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+    finally:
+        while task.cancel():
+            await asyncio.wait([task], timeout=FIRST_PAUSE)
+    if task.cancelled():
+        raise TimeoutError
+    return task.result()
+
+
 async def persist(attempt: Callable[[], Awaitable[T]], patience: float | None = None) -> T:
     """Repeat `attempt` while the store is unavailable, for `patience` seconds.
 

@@ -49,7 +49,7 @@ from threadline.bus.parcels import PARCEL_HEADER, Parcels
 from threadline.bus.pull import PullConsumer
 from threadline.bus.schedules import revive_overdue
 from threadline.errors import NotPermittedError, SetupError, StoreFullError, UnavailableError
-from threadline.tasks import Tasks
+from threadline.tasks import Tasks, within
 
 log = structlog.get_logger()
 
@@ -94,17 +94,17 @@ class NatsBus(Bus):
         options, inbox = access.options(), access.inbox_prefix(servers[0])
         bus = cls(inbox)
         try:
-            async with asyncio.timeout(patience):
-                await bus._nats.connect(
-                    servers,
-                    name=name,
-                    max_reconnect_attempts=-1,
-                    reconnect_time_wait=0.2,  # type: ignore[arg-type]
-                    ping_interval=10,
-                    error_cb=bus._note,
-                    skip_subject_validation=True,  # Every subject comes from `store.subjects`, which escapes.
-                    **options,
-                )
+            connecting = bus._nats.connect(
+                servers,
+                name=name,
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=0.2,  # type: ignore[arg-type]
+                ping_interval=10,
+                error_cb=bus._note,
+                skip_subject_validation=True,  # Every subject comes from `store.subjects`, which escapes.
+                **options,
+            )
+            await within(patience, connecting)
         except (TimeoutError, OSError, nats.errors.Error) as error:
             reason = _why_not(bus._last_error or error, bus._nats._server_info, access)
             raise UnavailableError(f"Cannot reach NATS at {redact(url)}: {reason}.") from None
