@@ -42,6 +42,9 @@ from benchmarks.rig import keep_to_this_machine
 from benchmarks.task import WrongResultError
 from threadline.errors import ThreadlineError
 
+SOAK = "soak"
+"""It takes 20 minutes, so it runs only when it is named."""
+
 MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "idempotent": workload.idempotent,
     "ticketed": workload.ticketed,
@@ -64,7 +67,7 @@ MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
     "wide-fan-out": scale.width,
     "large-results": scale.result,
     "many-threads": scale.threads,
-    "soak": soak.measure,
+    SOAK: soak.measure,
 }
 PAGE = ROOT / "docs" / "performance.md"
 PATIENCE_SECONDS = 300
@@ -111,7 +114,7 @@ async def measure_all(names: list[str], plan: Plan) -> Report:
     for name in names:
         began = time.monotonic()
         try:
-            await asyncio.wait_for(MEASURES[name](plan, report), patience + plan.soak_seconds * (name == "soak"))
+            await asyncio.wait_for(MEASURES[name](plan, report), patience + plan.soak_seconds * (name == SOAK))
         except (WrongResultError, ThreadlineError) as error:
             report.failures.append(f"{name}: {error}")
         except TimeoutError:
@@ -125,7 +128,7 @@ def main() -> int:
     arguments = parse_arguments()
     plan = dataclasses.replace(TINY if arguments.tiny else Plan(), **overrides(arguments))
     prepare_process()
-    report = uvloop.run(measure_all(arguments.only or list(MEASURES), plan))
+    report = uvloop.run(measure_all(arguments.only or [name for name in MEASURES if name != SOAK], plan))
 
     shown = tables.tabulate(report, judge=not arguments.tiny)
     print("\n\n".join(map(tables.as_markdown if arguments.markdown else tables.as_text, shown)))

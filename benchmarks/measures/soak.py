@@ -16,7 +16,7 @@ from benchmarks.meters import resident_mb
 from benchmarks.plan import Plan
 from benchmarks.report import Report, Target
 from benchmarks.rig import Rig, ask_jetstream, running, scalar
-from benchmarks.task import Task, require
+from benchmarks.task import Task, WrongResultError, require
 from threadline_cli.stack.environment import SERVICES
 
 JOBS_PER_SECOND = 16
@@ -98,12 +98,13 @@ async def _stream(session: aiohttp.ClientSession) -> None:
     """The client hangs up on a stream that would go on."""
     task = Task(calls=1)
     async with session.get(f"/v1/threads/{task.key}/events", headers={"Accept": "text/event-stream"}) as stream:
-        (await session.post("/v1/runs", json={"agent": "idempotent", "input": task.prompt, "thread": task.key})).release()
+        start = {"agent": "idempotent", "input": task.prompt, "thread": task.key}
+        (await session.post("/v1/runs", json=start)).release()
         async for line in stream.content:
             frame = msgspec.json.decode(line[6:]) if line.startswith(b"data: ") else {}
             if frame.get("type") in ("run.completed", "run.failed"):
                 return task.check(frame.get("output", frame))
-    require(False, "A stream ended before its run did.")
+    raise WrongResultError("A stream ended before its run did.")
 
 
 async def _remember(rig: Rig) -> None:
