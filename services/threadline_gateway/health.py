@@ -73,6 +73,7 @@ async def get_metrics(request: Request) -> ASGIResponse:
 async def _end_if_up(store: Store) -> int | None:
     try:
         async with asyncio.timeout(PING_SECONDS):
+            await store.bus.confirm_leader(store.subjects.LOG)
             return await end_of_log(store)
     except (UnavailableError, TimeoutError):
         return None

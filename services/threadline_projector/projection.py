@@ -92,6 +92,11 @@ class Projection:
             return None
         subjects = self._store.subjects
         found = await self._store.bus.next(subjects.LOG, subjects.every_log, position.log - 1)
+        if (
+            found is None
+        ):  # In a cluster, Postgres may have had it from a server that is ahead of the one that answered.
+            await self._store.bus.confirm_leader(subjects.LOG)
+            found = await self._store.bus.next(subjects.LOG, subjects.every_log, position.log - 1)
         if found is None:
             evidence = f"it ends before sequence {position.log}, which Postgres already has"
         elif found.sequence == position.log and position.last_commit not in (None, found.data):

@@ -210,6 +210,12 @@ class Bus(ABC):
     async def replicate(self, stream: str, replicas: int) -> None:  # noqa: B027
         """Keep the stream and its consumers on at least this many servers. It never lowers the number."""
 
+    async def confirm_leader(self, stream: str) -> None:  # noqa: B027
+        """Raises `UnavailableError` unless the server that answers for the stream cannot have been replaced."""
+
+    def follow_leader(self, stream: str) -> None:  # noqa: B027
+        """From now on, leave any server of a cluster through which this stream's leader cannot be reached."""
+
     async def has_room(self, stream: str) -> bool:
         """False if the stream is at or near a limit of its own. A limit on the whole server shows only in a write."""
         return True
@@ -228,11 +234,14 @@ class Bus(ABC):
 
     @abstractmethod
     async def last(self, stream: str, pattern: str) -> Stored | None:
-        """The last match. Never stale."""
+        """The last match, by the stream's leader. One that is cut off answers for some seconds after it is replaced.
+
+        So what must be right rests on a write with `expect`, or on `confirm_leader`.
+        """
 
     @abstractmethod
     async def next(self, stream: str, pattern: str, after: int) -> Stored | None:
-        """The first match after a sequence. Never stale."""
+        """The first match after a sequence, by the stream's leader."""
 
     @abstractmethod
     async def read(self, stream: str, pattern: str, after: int, limit: int) -> list[Stored]:

@@ -138,6 +138,14 @@ class Connection(Client):
         self.write_everything()
         await super().flush(timeout)
 
+    async def move_on(self) -> None:
+        """To the next server."""
+        self.options["dont_randomize"] = True  # A shuffle could put this one first again.
+        writer = getattr(self._transport, "_io_writer", None)
+        await self.force_reconnect()
+        if writer:
+            writer.transport.abort()  # A close would wait for a server that may never read.
+
     async def _process_err(self, err_msg: str) -> None:
         # On an error that it does not know nats-py closes for good, which would leave a service alive but deaf.
         error = nats.errors.Error("nats: " + err_msg.strip("'"))

@@ -16,6 +16,9 @@ TARGET_HEADER = "Nats-Schedule-Target"
 RESERVE_BYTES = 2 * MAX_MESSAGE_BYTES
 """More than any one message, so that a stream counts as full before it refuses one."""
 
+CONTACT_SECONDS = 3.5
+"""Less than the 4 s of silence after which a follower may stand for election."""
+
 
 class ApiError(Struct):
     err_code: int = 0
@@ -39,12 +42,28 @@ class Contents(Struct):
     messages: int = 0
 
 
+class Peer(Struct):
+    active: int = 0
+    """Nanoseconds since the leader heard from it, or 0 if it never has."""
+
+
+class Group(Struct):
+    leader: str = ""
+    replicas: list[Peer] = []
+
+
 class Reply(Struct):
     error: ApiError | None = None
     seq: int = 0
     message: ApiMessage | None = None
     config: dict[str, Any] = {}
     state: Contents | None = None
+    cluster: Group | None = None
+
+
+def has_majority(group: Group) -> bool:
+    heard = 1 + sum(0 < peer.active < CONTACT_SECONDS * NANOSECONDS for peer in group.replicas)
+    return 2 * heard > 1 + len(group.replicas)
 
 
 def is_near_limit(limits: Limits, contents: Contents) -> bool:

@@ -9,10 +9,10 @@ import base64
 import itertools
 import os
 import secrets
-import ssl
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Self
 
 import msgspec
@@ -32,9 +32,9 @@ from threadline.bus.base import (
     Stored,
     Stream,
     Subscription,
-    WrongSequenceError,
 )
 from threadline.bus.connection import Connection
+from threadline.bus.failover import DeposedError, stay_with_the_majority
 from threadline.bus.jetstream import (
     EXPECT_HEADER,
     SCHEDULE_HEADER,
@@ -42,13 +42,15 @@ from threadline.bus.jetstream import (
     Limits,
     Reply,
     consumer_config,
+    has_majority,
     is_near_limit,
     stream_config,
 )
 from threadline.bus.parcels import PARCEL_HEADER, Parcels
 from threadline.bus.pull import PullConsumer
+from threadline.bus.refusals import NAME_IN_USE, NO_MESSAGE, NO_STREAM, WRITE_UNDER_WAY, explain, why_not
 from threadline.bus.schedules import revive_overdue
-from threadline.errors import NotPermittedError, SetupError, StoreFullError, UnavailableError
+from threadline.errors import NotPermittedError, SetupError, UnavailableError
 from threadline.tasks import Tasks, within
 
 log = structlog.get_logger()
@@ -56,16 +58,12 @@ log = structlog.get_logger()
 MAX_REQUESTS = 256
 """Stream operations under way at once. More wait here, where they cannot time out, be repeated and swamp the server."""
 
+SETTLING_PAUSES = (0.002, 0.01, 0.03, 0.1, 0.3, 0.5, 1.0, 1.0, 1.0)
+"""While a cluster has an earlier write to the subject under way. That may be our own, or fail, so it is no verdict."""
+
 MAX_READ_BYTES = 8 * 1024 * 1024
 OLDEST_SERVER = (2, 14)
 
-_WRONG_SEQUENCE = (10071, 10164)
-_FULL = (10023, 10028, 10047, 10002)
-_STORE_FAILED = 10077
-_NO_MESSAGE = (10037, 10043, 10057)
-_NO_STREAM = 10059
-_NAME_IN_USE = 10058
-_NO_CLUSTER = 10074
 _replies = msgspec.json.Decoder(Reply)
 
 
@@ -80,6 +78,7 @@ class NatsBus(Bus):
         self._turns = asyncio.Semaphore(MAX_REQUESTS)
         self._last_error: Exception | None = None
         self._watched: set[str] = set()
+        self._is_following = False
 
     @classmethod
     async def connect(
@@ -106,7 +105,7 @@ class NatsBus(Bus):
             )
             await within(patience, connecting)
         except (TimeoutError, OSError, nats.errors.Error) as error:
-            reason = _why_not(bus._last_error or error, bus._nats._server_info, access)
+            reason = why_not(bus._last_error or error, bus._nats._server_info, access)
             raise UnavailableError(f"Cannot reach NATS at {redact(url)}: {reason}.") from None
         version = bus._nats.connected_server_version
         if (version.major, version.minor) < OLDEST_SERVER:
@@ -176,25 +175,41 @@ class NatsBus(Bus):
     async def _manage(self, operation: str, request: dict[str, Any], *tolerated: int) -> Reply:
         reply = await self._api(f"$JS.API.{operation}", msgspec.json.encode(request))
         if reply.error and reply.error.err_code not in tolerated:
-            raise _explain(reply)
+            raise explain(reply)
         return reply
 
     async def declare(self, stream: Stream) -> None:
         # Asking first matters: a full server refuses to create even a stream that it already has.
         if not await self.has_stream(stream.name):
-            await self._manage(f"STREAM.CREATE.{stream.name}", stream_config(stream), _NAME_IN_USE)
+            await self._manage(f"STREAM.CREATE.{stream.name}", stream_config(stream), NAME_IN_USE)
         if stream.schedules and stream.name not in self._watched:
             self._watched.add(stream.name)
             self._tasks.spawn(revive_overdue(self._nats, stream.name, self._write))
 
     async def has_stream(self, name: str) -> bool:
-        return not (await self._manage(f"STREAM.INFO.{name}", {}, _NO_STREAM)).error
+        return not (await self._manage(f"STREAM.INFO.{name}", {}, NO_STREAM)).error
 
     async def replicate(self, stream: str, replicas: int) -> None:
         config = (await self._manage(f"STREAM.INFO.{stream}", {})).config
         if config.get("num_replicas", 1) < replicas:
             # Its consumers have no number of their own, so they follow.
             await self._manage(f"STREAM.UPDATE.{stream}", config | {"num_replicas": replicas})
+
+    async def confirm_leader(self, stream: str) -> None:
+        # It does not wait behind other requests, or a busy process would take itself to be cut off.
+        answer = await self.request(f"$JS.API.STREAM.INFO.{stream}", b"", API_TIMEOUT)
+        reply = _replies.decode(answer) if answer else None
+        if reply and reply.error and reply.error.err_code == NO_STREAM:
+            return
+        if reply is None or reply.error or (reply.cluster and not reply.cluster.leader):
+            raise UnavailableError(f"The stream {stream} has no leader that can be reached.")
+        if reply.cluster and not has_majority(reply.cluster):
+            raise DeposedError(f"The leader of the stream {stream} is cut off from the other NATS servers.")
+
+    def follow_leader(self, stream: str) -> None:
+        if self._nats._server_info.get("cluster") and not self._is_following:
+            self._is_following = True
+            self._tasks.spawn(stay_with_the_majority(self._nats, partial(self.confirm_leader, stream)))
 
     async def has_room(self, stream: str) -> bool:
         info = await self._manage(f"STREAM.INFO.{stream}", {})
@@ -213,8 +228,13 @@ class NatsBus(Bus):
 
     async def _write(self, subject: str, data: bytes, headers: dict[str, str] | None) -> int:
         reply = await self._api(subject, data, headers)
+        for pause in SETTLING_PAUSES:
+            if reply.error is None or reply.error.err_code != WRITE_UNDER_WAY:
+                break
+            await asyncio.sleep(pause)
+            reply = await self._api(subject, data, headers)
         if reply.error:
-            raise _explain(reply)
+            raise explain(reply)
         return reply.seq
 
     async def last(self, stream: str, pattern: str) -> Stored | None:
@@ -224,7 +244,7 @@ class NatsBus(Bus):
         return await self._get(stream, {"seq": after + 1, "next_by_subj": pattern})
 
     async def _get(self, stream: str, request: dict[str, Any]) -> Stored | None:
-        found = (await self._manage(f"STREAM.MSG.GET.{stream}", request, *_NO_MESSAGE)).message
+        found = (await self._manage(f"STREAM.MSG.GET.{stream}", request, *NO_MESSAGE)).message
         return Stored(found.subject, found.seq, base64.b64decode(found.data)) if found else None
 
     async def read(self, stream: str, pattern: str, after: int, limit: int) -> list[Stored]:
@@ -239,11 +259,11 @@ class NatsBus(Bus):
         return found
 
     async def stored_at(self, stream: str, sequence: int) -> float | None:
-        found = (await self._manage(f"STREAM.MSG.GET.{stream}", {"seq": sequence}, *_NO_MESSAGE)).message
+        found = (await self._manage(f"STREAM.MSG.GET.{stream}", {"seq": sequence}, *NO_MESSAGE)).message
         return datetime.fromisoformat(found.time).timestamp() if found else None
 
     async def delete(self, stream: str, sequence: int, *, overwrite: bool = True) -> None:
-        await self._manage(f"STREAM.MSG.DELETE.{stream}", {"seq": sequence, "no_erase": not overwrite}, *_NO_MESSAGE)
+        await self._manage(f"STREAM.MSG.DELETE.{stream}", {"seq": sequence, "no_erase": not overwrite}, *NO_MESSAGE)
 
     async def clear(self, stream: str) -> None:
         await self._manage(f"STREAM.PURGE.{stream}", {})
@@ -256,34 +276,3 @@ class NatsBus(Bus):
         consumer = PullConsumer(self, self._nats, self._tasks, f"{stream}.{name}", handler, slots)
         await consumer.start()
         return consumer
-
-
-def _why_not(error: Exception, server: dict[str, Any], access: Access) -> str:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return (
-            f"its certificate is not trusted ({error.verify_message.rstrip('.')}). "
-            "THREADLINE_NATS_CA_FILE must hold its CA, and the URL a host that it names"
-        )
-    if isinstance(error, nats.errors.SecureConnWantedError):
-        return "it offers no TLS, which a `tls://` URL or a certificate in the settings asks for"
-    if "authorization violation" in str(error).lower():
-        return f"{error}. Check the user and password in the URL, or THREADLINE_NATS_CREDENTIALS_FILE"
-    reason = str(error) or "it did not answer"
-    if server.get("tls_verify"):
-        wanted = "a client certificate from a CA that it trusts" if access.cert_file else "a client certificate"
-        return f"{reason}. It asks for {wanted}, in THREADLINE_NATS_CERT_FILE and THREADLINE_NATS_KEY_FILE"
-    return reason
-
-
-def _explain(reply: Reply) -> Exception:
-    assert reply.error is not None
-    code, text = reply.error.err_code, reply.error.description
-    if code in _WRONG_SEQUENCE:
-        return WrongSequenceError(text)
-    if code in _FULL or (code == _STORE_FAILED and "maximum" in text):
-        return StoreFullError(f"The store is full ({text}). Give NATS more room; nothing stored is lost.")
-    if code == _NO_CLUSTER:
-        return SetupError("This NATS server is not part of a cluster, so THREADLINE_STREAM_REPLICAS must be 1.")
-    if code == _NO_STREAM:
-        return UnavailableError("Threadline's streams do not exist on this bus. Start a service, which creates them.")
-    return UnavailableError(f"NATS refused the request: {text} ({code}).")

@@ -40,6 +40,7 @@ class Store:
         self.relays_checkpoints = False
         """Whether the agent service is asked to write them."""
         self._erasures: Subscription | None = None
+        bus.follow_leader(self.subjects.LOG)
 
     async def declare(self, *, replicas: int = 1, mind_timers: bool = True) -> None:
         """Create the streams that are missing, or wait for a NATS user who may. Every service does this as it starts.

@@ -94,7 +94,7 @@ class Journal(Generic[E]):
     subject: str
 
     async def head(self) -> Place:
-        """Never stale."""
+        """By the stream's leader."""
         store = self.kind.store
         stored = await store.bus.last(store.subjects.LOG, self.subject)
         return self.kind.decode(stored)[1] if stored else START
