@@ -8,7 +8,8 @@ Probe with no reply subject     ->   keeps waiting: the owner has the Report, an
 Confirm, once it is committed   ->   forgets the attempt. With no Confirm, it puts the Report in the inbox.
 Abandon                         ->   stops working
 
-An empty message to the queue group asks whether any executor is there, and is answered with Working.
+An empty message to the queue group asks whether any executor is there, and is answered with Working. An empty
+reply to a Call says that this executor has left it for another, and counts as finding none.
 """
 
 from typing import Any, Literal
@@ -53,6 +54,8 @@ class Call(Record, frozen=True):
     """Names the span of the run, if it is traced."""
     tool_call: str | None = None
     """The model's id for the call, for its span."""
+    declared: bool = False
+    """The owner's code has this tool. So an executor that lacks it is of another version, and leaves it to others."""
 
     @property
     def address(self) -> Address:

@@ -1,7 +1,7 @@
 """The executor's half of `threadline.calls`: do each attempt at most once, and hold its result until it is safe."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from contextlib import suppress
 from typing import Any
 
@@ -11,13 +11,14 @@ import structlog
 from threadline.bus import Packet, Subscription
 from threadline.calls import Call, Confirm, Probe, Signal, Working
 from threadline.core.commands import Report
-from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, Reconcile, Result, needs_ticket
+from threadline.core.steps import CANNOT_TELL, UNKNOWN_OUTCOME, CallTool, Reconcile, Result, needs_ticket
 from threadline.core.values import MAX_VALUE_BYTES, Failure, encode
 from threadline.logs import ABOUT
 from threadline.presence import answer_pings
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
 from threadline.telemetry.instruments import Attempt, instruments
+from threadline.turns import Turns
 
 log = structlog.get_logger()
 
@@ -29,6 +30,9 @@ RELEASE_PROBES, RELEASE_PAUSE = 16, 0.25
 
 MAX_BACKLOG = 10_000
 """Calls that may wait for a free slot. One more is ignored, and its owner takes it for lost."""
+
+RESERVE = 1000
+"""Places beyond those, for tenants who are not the cause. Each may have as many as it leaves free."""
 
 Perform = Callable[[Call], Awaitable[Result | Failure]]
 """Does the work. It is cancelled if the run is, and it enforces its own timeout."""
@@ -45,16 +49,15 @@ _PROBE = encode(Probe())
 class Executor:
     def __init__(self, store: Store, slots: int) -> None:
         self._store = store
-        self._slots = asyncio.Semaphore(slots)
+        self._turns = Turns(slots)
         self._capacity = slots + MAX_BACKLOG
         self._held: dict[str, _Attempt] = {}
         self._queues: list[Subscription] = []
         self._tasks = Tasks()
-        self._wanted = 0
-        instruments.show_slots(slots, lambda: {"": self._wanted})
+        instruments.show_slots(slots, lambda: {"": self._turns.wanted})
 
-    async def serve(self, subject: str, perform: Perform) -> None:
-        """Take a share of the calls sent to `subject`."""
+    async def serve(self, subject: str, perform: Perform, tools: Container[str] | None = None) -> None:
+        """Take a share of the calls sent to `subject`. `tools` are all that it has, if they are fixed by its code."""
 
         async def accept(packet: Packet) -> None:
             if not packet.data:
@@ -77,15 +80,22 @@ class Executor:
                     thread=call.thread,
                     run=call.run,
                 )
-            elif len(self._held) < self._capacity:
+            elif _is_for_another_version(call, tools):
+                if packet.reply:
+                    await self._store.bus.publish(packet.reply, b"")
+            elif self._has_room_for(call.tenant):
                 attempt = self._held[holder] = _Attempt(self._store, call, key, packet.reply)
                 attempt.task = self._tasks.spawn(self._hold(holder, attempt, perform))
 
         self._queues.append(await self._store.bus.subscribe(subject, accept, queue="executors"))
 
-    async def serve_toolbox(self, name: str, perform: Perform) -> None:
+    def _has_room_for(self, tenant: str) -> bool:
+        over = len(self._held) - self._capacity
+        return over < 0 or self._turns.waiting(tenant) < RESERVE - over
+
+    async def serve_toolbox(self, name: str, perform: Perform, tools: Container[str] | None = None) -> None:
         subjects = self._store.subjects
-        await self.serve(subjects.tool_calls(name), perform)
+        await self.serve(subjects.tool_calls(name), perform, tools)
         self._queues.append(await answer_pings(self._store, subjects.ping_toolbox(name), _WORKING))
 
     def linger(self, call: Call, work: Straggler) -> None:
@@ -111,12 +121,11 @@ class Executor:
         ABOUT.set((attempt.call.tenant, attempt.call.thread, attempt.call.run))
         try:
             try:
-                self._wanted += 1
+                await self._turns.take(attempt.call.tenant, attempt.call.thread)
                 try:
-                    async with self._slots:
-                        outcome = await attempt.perform(perform)
+                    outcome = await attempt.perform(perform)
                 finally:
-                    self._wanted -= 1
+                    self._turns.give_back()
                 if outcome is not None:
                     await attempt.deliver(outcome)
             except asyncio.CancelledError:
@@ -221,6 +230,10 @@ class _Attempt:
         self._timer.cancel()
         if not confirmed:
             await _deposit(self._store, self.call, report)
+
+
+def _is_for_another_version(call: Call, tools: Container[str] | None) -> bool:
+    return call.declared and tools is not None and isinstance(call.request, CallTool) and call.request.tool not in tools
 
 
 def report_of(call: Call, outcome: Result | Failure) -> tuple[Report, bytes]:

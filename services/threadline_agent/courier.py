@@ -78,9 +78,9 @@ def make_call(thread: Thread, agent: Definition, step: Step) -> Call:
     tenant, name = thread.address.tenant, thread.address.thread
     state = thread.state if isinstance(effect, CallTool | Reconcile) else {}
     who, owner = (run.user, run.metadata), None if speaker is agent else agent.name
-    call = Call(
-        tenant, name, speaker.name, run.id, step.id, step.attempt, 0, request, *who, state, step.exchanges, owner
-    )
+    which = (tenant, name, speaker.name, run.id, step.id, step.attempt)
+    declared = isinstance(effect, CallTool) and speaker.declares(effect.toolbox, effect.tool)
+    call = Call(*which, 0, request, *who, state, step.exchanges, owner, declared=declared)
     if instruments.tracer is None or run.traceparent is None:
         return call
     ids = {f"{run.turn}.{index}": asked.id for index, asked in enumerate(run.progress.calls, 1)}
@@ -203,7 +203,7 @@ class Courier:
 
     async def _listen(self, timeout: float) -> Heard | Report:
         packet = await self._mailbox.get(timeout)
-        if packet is None or packet.nobody:
+        if packet is None or not packet.data:
             return Heard.NOTHING if packet is None else Heard.NOBODY
         call = self._call
         try:

@@ -26,6 +26,7 @@ from threadline.store.snapshots import SNAPSHOT_EVERY, freeze
 from threadline.tasks import Tasks, persist
 from threadline_agent import forks, post, reporting, waking
 from threadline_agent.dispatch import Dispatch
+from threadline_agent.overtaking import is_out_of_turn
 from threadline_agent.strays import Strays
 
 DEFER_SECONDS = 0.5
@@ -137,6 +138,8 @@ class Owner:
             commit = head.commit if head else None
             lease = commit.lease if commit else None
             verdict = judge(commit, self._agent.name, self._message, lease_is_gone=lease is not None and lease == gone)
+            if verdict is Verdict.CLAIM and await is_out_of_turn(self._store, commit, self._agent.name, self._delivery):
+                return Verdict.DEFER, head
             if (
                 verdict is not Verdict.DEFER
                 or lease is None
@@ -177,7 +180,8 @@ class Owner:
                 return
             holds_lease = await self._turn()
         self._store.log.cache.keep(fold)
-        await self._delivery.acknowledge()
+        # A cluster can deliver a message a moment before the stream's leader can read it.
+        await (self._delivery.acknowledge() if self._applied >= self._message else self._delivery.give_back(0))
 
     async def _turn(self, claims: int = 0) -> bool:
         """Hear the news, decide, commit, then act. Says whether the lease is still held."""

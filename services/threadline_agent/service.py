@@ -32,6 +32,7 @@ from threadline.threads import MAX_THREADS, Threads
 from threadline_agent.built_in import WORKFLOWS, declare_schedules
 from threadline_agent.consumers import Consumers, Finder
 from threadline_agent.definitions import define
+from threadline_agent.overtaking import Unlent
 from threadline_agent.owner import Owner
 from threadline_agent.requirements import await_requirements
 from threadline_agent.runtime_agents import RuntimeAgents
@@ -73,7 +74,7 @@ async def serve(
     if any(isinstance(each, str) for agent in agents.values() for each in agent.agents):
         others |= {info.name: info for info in await persist(partial(store.registry.all, AgentInfo), START_SECONDS)}
     team.definitions.update({agent.name: definer(agent, team) for agent in (*agents.values(), *WORKFLOWS)})
-    consumers = Consumers(store, worker.handle, lease, slots)
+    consumers = Consumers(store, worker, lease, slots)
     runtime_agents = RuntimeAgents(store, config or Config(Path(), Document(Path(CONFIG_FILE), "")), consumers, definer)
     arrivals = await store.bus.subscribe(store.subjects.every_arrival, worker.on_arrival)
     worker.tasks.spawn(worker.keep_leases())
@@ -124,21 +125,23 @@ class Worker:
         ABOUT.set((route.address.tenant, route.address.thread, None))
         try:
             if not await self._strays.is_well_addressed(route, delivery):
-                return
+                return None
             agent = await find(route.address.tenant)
             if agent is None:
                 await delivery.give_back(RETRY_SECONDS)
-                return
+                return None
             if isinstance(agent, Failure):
                 await self._strays.turn_away(route.address, delivery, agent)
-                return
+                return None
             key = (route.address, agent.name)
             while owner := self._owners.get(key):
+                if isinstance(delivery, Unlent):
+                    return owner.expect(delivery.message.sequence)
                 if await owner.absorb(delivery):
-                    return
+                    return None
             if self._is_leaving:
                 await delivery.give_back(0)
-                return
+                return None
             owner = Owner(self._store, agent, route.address, delivery, self._strays, self.tasks, self._probation)
             self._owners[key] = owner
             try:
@@ -155,6 +158,9 @@ class Worker:
 
     def threads_by_agent(self) -> dict[str, int]:
         return Counter(agent for _, agent in list(self._owners))
+
+    def threads_by_tenant(self, agent: str) -> Counter[str]:
+        return Counter(address.tenant for address, name in self._owners if name == agent)
 
     async def on_arrival(self, packet: Packet) -> None:
         route = route_of(packet.subject)

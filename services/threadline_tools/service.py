@@ -70,7 +70,7 @@ async def serve(
             for tool in tools.values():
                 await resources.open(f"tool {tool.name!r}", tool.resources)
         for name, toolbox in (functions | servers).items():
-            await executor.serve_toolbox(name, partial(perform, toolbox))
+            await executor.serve_toolbox(name, partial(perform, toolbox), python_tools.get(name))
         for server in servers.values():
             server.start()
         for name, toolbox in functions.items():

@@ -154,3 +154,18 @@ async def test_many_messages_sent_together_to_two_workers_apply_in_the_order_sto
         return not await system.store.inbox.newest(Address("default", "t"), None)
 
     await until(is_inbox_empty)
+
+
+async def test_a_command_that_is_delivered_before_it_can_be_read_is_not_acknowledged_unapplied(system, monkeypatch):
+    """In a cluster, the consumer's server may store a message a moment before the stream's leader does."""
+    await system.start(Agent("a"))
+    inbox = system.replicas["agent"][0][0].inbox
+
+    async def too_early(*_):
+        monkeypatch.undo()
+        for nothing in ():
+            yield nothing
+
+    monkeypatch.setattr(inbox, "pending", too_early)
+    assert (await system.client.run("a", "Hi", wait=20)).status == "completed"
+    assert inbox.pending is not too_early

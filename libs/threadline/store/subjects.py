@@ -179,6 +179,10 @@ class Subjects:
     def ping_agent(self, name: str) -> str:
         return f"{self.namespace}.ping.agent.{token(name)}"
 
+    def ping_overtaker(self, sequence: int) -> str:
+        """Answered by a worker that drives a thread before this inbox message is delivered. No name is spelt so."""
+        return f"{self.namespace}.ping.agent.%%{sequence}"
+
     def ping_toolbox(self, name: str) -> str:
         """Apart from its calls, so that whoever may ask if it is there cannot thereby call it."""
         return f"{self.namespace}.ping.toolbox.{token(name)}"

@@ -90,6 +90,13 @@ class Definition:
     def uses(self, toolbox: str) -> bool:
         return toolbox in (own_toolbox(self.name), *self.toolboxes, *(self.recall or ())[:1])
 
+    def declares(self, toolbox: str, tool: str) -> bool:
+        return toolbox == own_toolbox(self.name) and tool in self._own_names
+
+    @cached_property
+    def _own_names(self) -> frozenset[str]:
+        return frozenset(spec.name for spec in self.tools)
+
     def _allowed(self, toolbox: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
         patterns = self.tool_filter.get(toolbox, ("*",))
         return [spec for spec in specs if any(fnmatchcase(spec.name, pattern) for pattern in patterns)]
