@@ -8,7 +8,7 @@ JOBS ?= 0
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help setup demo test lint schemas simulate chaos rehearse bench constraints
+.PHONY: help setup demo test lint schemas simulate chaos cluster rehearse bench constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,9 @@ simulate: $(READY) ## Run the seeded simulation of the kernel
 
 chaos: $(READY) ## Kill real processes under load and check the outcome
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+cluster: $(READY) ## Break a cluster of three NATS servers under load and time each stall
+	$(BIN)/python -m tests.cluster $(ARGS)
 
 rehearse: $(READY) ## Recover a cluster from each loss, and give the manifests to a real API server
 	$(BIN)/python -m pytest tests/deploy/rehearse_*.py $(ARGS)

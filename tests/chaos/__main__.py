@@ -11,14 +11,13 @@ from collections import Counter
 from pathlib import Path
 
 from tests.chaos import takeover
-from tests.chaos.checks import CHECKS, breaches
+from tests.chaos.checks import CHECKS, report
 from tests.chaos.faults import KINDS, TARGETS
 from tests.chaos.storm import storm
 from threadline.core.events import type_of
 from threadline.store.log import decode_commit
 
 RUNS_PER_ROUND = 250
-BREACHES_SHOWN = 5
 
 
 def main():
@@ -56,12 +55,7 @@ def run_storm(folder, options):
     for what, count in (tally(evidence) | dict(sorted(counts.items()))).items():
         print(f"{count:6}  {what}")
     print()
-    found = breaches(evidence)
-    for check in CHECKS:
-        print(f"{'FAILED' if check in found else 'ok':>6}  {check.__name__.replace('_', ' ')}")
-        for breach in found.get(check, [])[:BREACHES_SHOWN]:
-            print(f"{'':10}{breach}")
-    return not found
+    return report(CHECKS, evidence)
 
 
 def tally(evidence):

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 
 from threadline.core.events import RunQueued
 
+BREACHES_SHOWN = 5
+
 
 def every_run_is_accepted_and_ends(evidence):
     """A run may fail only by losing all its attempts at a model call. Unknown outcomes have been resolved by now."""
@@ -101,6 +103,16 @@ CHECKS = (
 )
 
 
-def breaches(evidence):
+def breaches(evidence, checks=CHECKS):
     """By check, for those that fail."""
-    return {check: found for check in CHECKS if (found := list(check(evidence)))}
+    return {check: found for check in checks if (found := list(check(evidence)))}
+
+
+def report(checks, evidence):
+    """Prints a line for each check, and says whether all held."""
+    found = breaches(evidence, checks)
+    for check in checks:
+        print(f"{'FAILED' if check in found else 'ok':>6}  {check.__name__.replace('_', ' ')}")
+        for breach in found.get(check, [])[:BREACHES_SHOWN]:
+            print(f"{'':10}{breach}")
+    return not found

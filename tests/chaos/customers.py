@@ -28,27 +28,30 @@ class Order(NamedTuple):
     is_sent_twice: bool
     think: float
     seconds: float
+    agent: str = AGENT
+    tool: str = ""
+    dawdles: bool = False
+    """Whether its approval waits until the faults are over."""
+    gate: str = ""
 
     @property
     def input(self):
-        tool = "refund" if self.approve is None else "large_refund"
-        return refunds(self.id, tool=tool, think=self.think, seconds=self.seconds)
+        tool = self.tool or ("refund" if self.approve is None else "large_refund")
+        gate = {"gate": self.gate} if self.gate else {}
+        return refunds(self.id, tool=tool, think=self.think, seconds=self.seconds, **gate)
 
 
-def draw_orders(random, count):
+def draw_order(random, number):
     """A few threads are in use at a time, so that runs often queue behind each other."""
-    return [
-        Order(
-            id=f"order-{number}",
-            thread=f"thread-{number // 4 + random.randrange(OPEN_THREADS)}",
-            over_http=random.random() < 0.3,
-            approve=random.choices([None, True, False], [15, 4, 1])[0],
-            is_sent_twice=random.random() < 0.1,
-            think=round(random.uniform(0, 0.2), 3),
-            seconds=round(random.uniform(0, 0.6), 3),
-        )
-        for number in range(count)
-    ]
+    return Order(
+        id=f"order-{number}",
+        thread=f"thread-{number // 4 + random.randrange(OPEN_THREADS)}",
+        over_http=random.random() < 0.3,
+        approve=random.choices([None, True, False], [15, 4, 1])[0],
+        is_sent_twice=random.random() < 0.1,
+        think=round(random.uniform(0, 0.2), 3),
+        seconds=round(random.uniform(0, 0.6), 3),
+    )
 
 
 class HttpClient:
@@ -80,7 +83,7 @@ class HttpClient:
 
 
 class Customers:
-    def __init__(self, shop, client, http):
+    def __init__(self, shop, client, http, store):
         self.accepted = []
         """Orders, as the replies to their starts came."""
         self.told = {}
@@ -88,6 +91,9 @@ class Customers:
         self.counts = Counter()
         self.is_calm = asyncio.Event()
         """Set once the faults are over and every process is back."""
+        self.held_threads = set()
+        """Those that have waited for that."""
+        self._store = store
         self._shop = shop
         self._client = client
         self._http = http
@@ -105,21 +111,29 @@ class Customers:
         while not run.has_ended:
             match run.waiting[0].kind if run.waiting else None:
                 case "approval":
+                    if order.dawdles:
+                        await self._await_calm(order)
                     await self._insist(way.answer, order.thread, run.waiting[0].id, approve=order.approve)
                 case "unknown_outcome":
                     await self._resolve(way, order, run.waiting[0].id)
                 case "parked":
                     return
+                case "code_changed":
+                    await asyncio.sleep(RETRY_SECONDS)
             run = await self._insist(way.get, order.thread, order.id, wait=WAIT_SECONDS)
         self.told[order.id] = run
 
     async def _start(self, way, order):
-        return await self._insist(way.run, AGENT, order.input, thread=order.thread, id=order.id, wait=0)
+        return await self._insist(way.run, order.agent, order.input, thread=order.thread, id=order.id, wait=0)
+
+    async def _await_calm(self, order):
+        self.held_threads.add(order.thread)
+        await self.is_calm.wait()
 
     async def _resolve(self, way, order, waiting):
         """Do as an operator should: make sure that no executor can still act, and only then trust the ledger."""
-        await self.is_calm.wait()
-        while await self._is_held(order):
+        await self._await_calm(order)
+        while await self._insist(self._is_held, order):
             await asyncio.sleep(RETRY_SECONDS)
         was_paid = order.id in self._shop.ledger()
         decision = {"resolve": "result", "result": f"Refunded {order.id}."} if was_paid else {"resolve": "retry"}
@@ -131,7 +145,7 @@ class Customers:
             self.counts[f"unknown outcomes {'found in the ledger' if was_paid else 'retried'}"] += 1
 
     async def _is_held(self, order):
-        store, address = self._client.store, Address(self._client.tenant, order.thread)
+        store, address = self._store, Address(self._client.tenant, order.thread)
         fold = await store.log.load(address, await store.log.head(address))
         holders = [
             store.subjects.holder(address.key(run, step), attempt)

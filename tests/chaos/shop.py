@@ -27,14 +27,14 @@ def refunds(*orders, tool="refund", think=0, think_until="", **arguments):
 
 
 class Shop:
-    def __init__(self, folder, *, replicas=None, env=None):
+    def __init__(self, folder, *, replicas=None, env=None, stack=LocalStack):
         self.folder = Path(shutil.copytree(Path(__file__).parent / "app", Path(folder) / "shop"))
         self.replicas = dict.fromkeys(SERVICES, 1) | (replicas or {})
         self.provider = ScriptedProvider(self._reply)
         self.output = []
         """Every line that the stack and its services have printed, as (source, line)."""
         env = {"SHOP_FOLDER": str(self.folder), **(env or {})}
-        self.stack = LocalStack(self.folder, replicas=self.replicas, env=env, log=self._print)
+        self.stack = stack(self.folder, replicas=self.replicas, env=env, log=self._print)
 
     def __enter__(self):
         with ExitStack() as exits:
@@ -61,7 +61,7 @@ class Shop:
 
     def model_calls(self, order):
         """How often the model was called in the run that begins with this order."""
-        return sum(_read(request)[0]["calls"][0][1]["order"] == order for request in self.provider.requests)
+        return sum(read_plan(request)[0]["calls"][0][1]["order"] == order for request in self.provider.requests)
 
     async def is_whole(self, client):
         """Whether every replica answers. `wait_ready` is content with one of each."""
@@ -71,15 +71,18 @@ class Shop:
         self.output.append((source, line))
         self._log.write(f"{source:<9} | {line}\n")
 
-    async def _reply(self, request):
-        plan, results = _read(request)
+    async def think(self, plan):
         await asyncio.sleep(plan["think"])
         while plan["gate"] and not (self.folder / plan["gate"]).exists():
             await asyncio.sleep(0.02)
+
+    async def _reply(self, request):
+        plan, results = read_plan(request)
+        await self.think(plan)
         return calls(tuple(plan["calls"][len(results)])) if len(results) < len(plan["calls"]) else results[-1]
 
 
-def _read(request):
+def read_plan(request):
     """The current run's input, and its tools' results so far."""
     messages = request["messages"]
     asked, *since = messages[max(index for index, message in enumerate(messages) if message["role"] == "user") :]

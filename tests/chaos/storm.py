@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from tests.chaos.customers import Customers, HttpClient, draw_orders
+from tests.chaos.customers import Customers, HttpClient, draw_order
 from tests.chaos.evidence import Evidence, collect
 from tests.chaos.faults import Saboteur, deal
 from tests.chaos.shop import Shop
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 
 def storm(folder, *, seed, runs, rounds, lease, replicas=REPLICAS, env=None):
     random = Random(seed)
-    orders = draw_orders(random, runs)
+    orders = [draw_order(random, number) for number in range(runs)]
     faults = deal(random, rounds=rounds, runs=runs, replicas=replicas, lease=lease)
     with Shop(folder, replicas=replicas, env={"THREADLINE_LEASE_SECONDS": str(lease), **(env or {})}) as shop:
         return asyncio.run(_weather(shop, orders, faults))
@@ -37,7 +37,7 @@ def storm(folder, *, seed, runs, rounds, lease, replicas=REPLICAS, env=None):
 async def _weather(shop, orders, faults):
     async with shop.connect() as client, aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         customers, saboteur = (
-            Customers(shop, client, HttpClient(session, shop.stack.gateway_urls)),
+            Customers(shop, client, HttpClient(session, shop.stack.gateway_urls), client.store),
             Saboteur(shop.stack),
         )
         await until(lambda: shop.is_whole(client))

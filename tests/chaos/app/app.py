@@ -16,6 +16,8 @@ async def refund(order: str, seconds: float = 0, gate: str = "") -> str:
     with (FOLDER / "ledger").open("a") as ledger:
         ledger.write(f"{order}\n")
     await asyncio.sleep(seconds / 2)
+    if gate:
+        (FOLDER / f"{gate}.pid").write_text(str(os.getpid()))
     while gate and not (FOLDER / gate).exists():
         await asyncio.sleep(0.02)
     return f"Refunded {order}."
