@@ -8,9 +8,8 @@ from msgspec import Struct, structs
 
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import json_body, path_id
-from threadline_gateway.replies import json_reply
+from threadline_gateway.replies import Removal, json_reply
 from threadline_gateway.roles import needs
-from threadline_gateway.topics import Removal
 
 _AGENT = "/v1/agents/{agent:str}"
 

@@ -3,9 +3,8 @@
 from typing import Unpack
 
 from threadline.client.answers import Deciding, Signing
-from threadline.client.watch import Watch
+from threadline.client.runs import watching
 from threadline.core.runs import Run
-from threadline.core.thread import Address
 from threadline.errors import NotFoundError
 from threadline.store.keys import Role
 from threadline_gateway.context import Context
@@ -33,7 +32,7 @@ async def answer_as(
     client, caller = context.client, context.caller
     if not caller.may("approve"):
         caller.require("run", "approve")
-        async with Watch(client.store, Address(client.tenant, thread)) as watch:
+        async with watching(client, thread) as watch:
             # An item's kind never changes. One that is not open is refused or ignored, unless it is yet to open.
             found, has_been_asked = watch.fold.thread.open_ask(waiting), waiting in watch.fold.thread.asked
         if found:

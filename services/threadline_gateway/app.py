@@ -54,26 +54,15 @@ async def get_document() -> ASGIResponse:
 
 
 ROUTES = (
-    runs.start_run,
-    runs.get_run,
-    runs.cancel_run,
-    runs.pause_run,
-    runs.resume_run,
-    runs.signal_run,
-    runs.answer,
-    runs.get_state,
+    *runs.ROUTES,
     waiting.list_waiting,
     events.get_events,
     *memory.ROUTES,
     *topics.ROUTES,
     *schedules.ROUTES,
     *agents.ROUTES,
-    registries.list_agents,
-    registries.list_tools,
-    registries.list_providers,
-    health.get_health,
-    health.get_readiness,
-    health.get_metrics,
+    *registries.ROUTES,
+    *health.ROUTES,
     *threads.ROUTES,
     *checkpoints.ROUTES,
     get_document,
@@ -91,16 +80,7 @@ class App:
         self._metrics.open_requests.set_function(lambda: len(door.inside))
         origins = door.access.origins
         self.router = Litestar(
-            (
-                *ROUTES,
-                websocket.converse,
-                *console.ROUTES,
-                *ag_ui.ROUTES,
-                *ai_sdk.ROUTES,
-                *openai.ROUTES,
-                *mcp.ROUTES,
-                *a2a.ROUTES,
-            ),
+            (*ROUTES, *PROTOCOL_ROUTES, websocket.converse, *console.ROUTES),
             guards=[door.guard],
             cors_config=CORSConfig(allow_origins=origins, expose_headers=EXPOSED_HEADERS) if origins else None,
             exception_handlers={Exception: error_reply},

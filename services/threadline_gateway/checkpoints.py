@@ -9,9 +9,8 @@ from msgspec import Meta, Struct
 from threadline.client.checkpoints import Checkpoint
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import json_body, path_id
-from threadline_gateway.replies import json_reply
+from threadline_gateway.replies import Removal, json_reply
 from threadline_gateway.roles import needs
-from threadline_gateway.topics import Removal
 
 _CHECKPOINT = "/v1/threads/{thread:str}/checkpoints/{checkpoint:str}"
 

@@ -1,7 +1,8 @@
 """What an operator's machinery asks: is it alive, is it ready, and what has it counted."""
 
 import asyncio
-from typing import Literal
+from collections.abc import Awaitable
+from typing import Literal, TypeVar
 
 from litestar import get
 from litestar.response.base import ASGIResponse
@@ -10,11 +11,14 @@ from msgspec import Struct
 from threadline.errors import StoreFullError, UnavailableError
 from threadline.presence import PING_SECONDS, service_is_up
 from threadline.store import Store
-from threadline.tables import Progress, Tables, end_of_log
+from threadline.tables import end_of_log
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.replies import json_reply
 from threadline_gateway.roles import OPEN, needs
 
+T = TypeVar("T")
+
+ANSWER_SECONDS = 2.5
 SERVICES = ("agent", "llm", "tools", "memory", "projector")
 NEEDED = ("nats", "agent", "llm", "tools")
 
@@ -44,9 +48,9 @@ async def get_readiness(request: Request) -> ASGIResponse:
     context = context_of(request)
     store = context.client.store
     end, is_full, progress, services = await asyncio.gather(
-        _end_if_up(store),
+        if_known(_end_at_leader(store), PING_SECONDS),
         _is_full(store),
-        _progress_if_up(context.tables),
+        if_known(context.tables.progress()),
         asyncio.gather(*(service_is_up(store, name) for name in SERVICES)),
     )
     is_up = {"nats": end is not None, **dict(zip(SERVICES, services, strict=True)), "postgres": progress is not None}
@@ -70,13 +74,20 @@ async def get_metrics(request: Request) -> ASGIResponse:
     return ASGIResponse(body=text, media_type="text/plain; version=0.0.4")
 
 
-async def _end_if_up(store: Store) -> int | None:
+ROUTES = (get_health, get_readiness, get_metrics)
+
+
+async def if_known(asking: Awaitable[T], seconds: float = ANSWER_SECONDS) -> T | None:
     try:
-        async with asyncio.timeout(PING_SECONDS):
-            await store.bus.confirm_leader(store.subjects.LOG)
-            return await end_of_log(store)
+        async with asyncio.timeout(seconds):
+            return await asking
     except (UnavailableError, TimeoutError):
         return None
+
+
+async def _end_at_leader(store: Store) -> int:
+    await store.bus.confirm_leader(store.subjects.LOG)
+    return await end_of_log(store)
 
 
 async def _is_full(store: Store) -> bool:
@@ -87,10 +98,3 @@ async def _is_full(store: Store) -> bool:
             return not await store.bus.has_room(store.subjects.LOG)
     except (UnavailableError, TimeoutError) as error:
         return isinstance(error, StoreFullError)
-
-
-async def _progress_if_up(tables: Tables) -> Progress | None:
-    try:
-        return await tables.progress()
-    except UnavailableError:
-        return None

@@ -95,6 +95,14 @@ def decoded(data: bytes | bytearray | str, form: type[T], what: str = "body") ->
         raise InvalidError(f"The {what} nests deeper than the limit of {MAX_DEPTH} levels.") from None
 
 
+def converted(value: object, form: type[T], complaint: str) -> T:
+    """A part of a body that has been decoded already."""
+    try:
+        return msgspec.convert(value, form)
+    except msgspec.ValidationError as error:
+        raise InvalidError(f"{complaint}: {str(error)[:300]}.") from None
+
+
 async def raw_body(request: Request) -> bytearray:
     body = bytearray()
     # A declared length is refused before anything is read, so a client that asked whether to go on sends nothing.

@@ -25,6 +25,6 @@ def main(folder: Path, settings: Settings) -> None:
     policy.issuer(), policy.origins()
     # The port comes first, so that a mistake in the settings shows without waiting for NATS. Only NATS knows whether
     # there are stored keys, so `serve` is the one to refuse an open gateway off loopback, before it answers anyone.
-    with listen(settings.host, settings.port, has_key=True) as listener:
+    with listen(settings.host, settings.port) as listener:
         gateway = partial(serve, listener=listener, api_key=api_key, database_url=database_url, policy=policy)
         run_service("gateway", partial(gateway, drain=settings.drain_seconds), settings)

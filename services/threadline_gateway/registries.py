@@ -38,3 +38,6 @@ async def list_tools(request: Request) -> ASGIResponse:
 @get("/v1/providers", opt=needs("read"))
 async def list_providers(request: Request) -> ASGIResponse:
     return json_reply(ProviderList(await context_of(request).client.models()))
+
+
+ROUTES = (list_agents, list_tools, list_providers)

@@ -36,6 +36,12 @@ class Problem(Struct, frozen=True):
     detail: str
 
 
+class Removal(Struct):
+    """`found` says whether there was anything to remove."""
+
+    found: bool
+
+
 def json_reply(value: object, status: int = 200) -> ASGIResponse:
     return ASGIResponse(body=encode(value), status_code=status, media_type="application/json")
 
@@ -53,15 +59,16 @@ def problem_of(error: Exception) -> Problem:
     return Problem(HTTPStatus(status).phrase, status, detail)
 
 
-def headers_for(error: Exception, problem: Problem) -> dict[str, str]:
+def headers_for(error: Exception, status: int) -> dict[str, str]:
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
-    if problem.status in (429, 503):
+    if status in (429, 503):
         headers.setdefault("retry-after", "1")
-    elif problem.status == 401:
+    elif status == 401:
         headers["www-authenticate"] = "Bearer"
     return headers
 
 
 def problem_reply(_: object, error: Exception) -> Response[bytes]:
-    headers = headers_for(error, problem := problem_of(error))
+    problem = problem_of(error)
+    headers = headers_for(error, problem.status)
     return Response(encode(problem), status_code=problem.status, media_type=PROBLEM_TYPE, headers=headers)

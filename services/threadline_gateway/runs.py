@@ -149,6 +149,9 @@ async def answer(request: Request) -> ASGIResponse:
     return json_reply(await answer_as(context_of(request), thread, waiting, **structs.asdict(new)))
 
 
+ROUTES = (start_run, get_run, cancel_run, pause_run, resume_run, signal_run, answer, get_state)
+
+
 async def start(client: Client, new: RunRequest, wait: float) -> Run:
     return await client.run(
         new.agent,

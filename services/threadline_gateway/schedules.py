@@ -11,9 +11,8 @@ from threadline.client.schedules import ListedSchedule
 from threadline.store.schedules import Missed, Overlap, Schedule
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import json_body, path_id
-from threadline_gateway.replies import json_reply
+from threadline_gateway.replies import Removal, json_reply
 from threadline_gateway.roles import needs
-from threadline_gateway.topics import Removal
 
 _SCHEDULE = "/v1/schedules/{schedule:str}"
 

@@ -35,12 +35,10 @@ def require_loopback(host: str) -> None:
         )
 
 
-def listen(host: str, port: int, *, has_key: bool) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         # Sorting puts IPv4 first, which is where most clients look for `localhost`.
         family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        if not has_key:
-            require_loopback(str(address[0]))
         bound = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise SetupError(

@@ -11,7 +11,7 @@ from threadline.core.runs import Run
 from threadline.topics.audience import Subscription
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.incoming import MAX_WAIT_SECONDS, json_body, path_id, query
-from threadline_gateway.replies import json_reply
+from threadline_gateway.replies import Removal, json_reply
 from threadline_gateway.roles import needs
 from threadline_gateway.runs import wait_for
 
@@ -31,12 +31,6 @@ class NewPublication(Struct, forbid_unknown_fields=True):
 
 class SubscriptionList(Struct):
     subscriptions: list[Subscription]
-
-
-class Removal(Struct):
-    """`found` says whether there was anything to remove."""
-
-    found: bool
 
 
 @post("/v1/topics/{topic:str}/messages", opt=needs("run"))

@@ -9,7 +9,7 @@ from contextlib import aclosing, suppress
 from typing import Annotated, Any, cast
 
 import litestar
-from litestar.exceptions import HTTPException, WebSocketException
+from litestar.exceptions import WebSocketException
 from litestar.types import Message, Scope, Send
 from msgspec import Meta, Struct, structs
 
@@ -22,7 +22,7 @@ from threadline_gateway import runs
 from threadline_gateway.answering import answer_as
 from threadline_gateway.context import Context, context_of
 from threadline_gateway.incoming import decoded
-from threadline_gateway.replies import PROBLEM_TYPE, problem_of, problem_reply
+from threadline_gateway.replies import PROBLEM_TYPE, headers_for, problem_of, problem_reply
 from threadline_gateway.roles import needs
 
 SUBPROTOCOL = "threadline.v1"
@@ -175,9 +175,8 @@ class _Session:
 def _problem(error: Exception) -> dict[str, Any]:
     problem = problem_of(error)
     message = {"type": "problem", **structs.asdict(problem)}
-    if problem.status in (429, 503):
-        headers = (error.headers if isinstance(error, HTTPException) else None) or {}
-        message["retry_after"] = int(headers.get("retry-after", 1))
+    if seconds := headers_for(error, problem.status).get("retry-after"):
+        message["retry_after"] = int(seconds)
     return message
 
 

@@ -28,7 +28,7 @@ def open_gateway(open_store, exits):
     """Starts a gateway, and gives an HTTP client for it. The client's `stop_gateway` drains it."""
 
     async def open_gateway(store=None, **options):
-        listener = exits.enter_context(listen("127.0.0.1", 0, has_key=False))
+        listener = exits.enter_context(listen("127.0.0.1", 0))
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         gateway = await exits.enter_async_context(AsyncExitStack())
         await gateway.enter_async_context(serve(store or await open_store(), listener, **options))

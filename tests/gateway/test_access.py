@@ -1,4 +1,5 @@
 import asyncio
+import socket
 from contextlib import suppress
 
 import pytest
@@ -9,6 +10,7 @@ from threadline_gateway import app, door, server
 from threadline_gateway.access import OPEN_PATHS
 from threadline_gateway.openapi import OPERATIONS
 from threadline_gateway.server import listen
+from threadline_gateway.service import serve
 
 
 async def test_without_a_key_a_web_page_cannot_start_a_run(system, refunds, http):
@@ -38,14 +40,16 @@ async def test_without_a_key_local_programs_and_its_own_pages_are_let_in(http):
         assert (await http.get("/", headers=headers)).status_code == 200
 
 
-def test_without_a_key_it_listens_only_on_loopback():
-    with pytest.raises(SetupError, match="Set THREADLINE_API_KEY"):
-        listen("0.0.0.0", 0, has_key=False)
+async def test_without_a_key_it_listens_only_on_loopback(store):
+    # A socket that is not bound has the address 0.0.0.0.
+    with socket.socket() as listener, pytest.raises(SetupError, match="Set THREADLINE_API_KEY"):
+        async with serve(store, listener):
+            pass
 
 
 def test_a_port_that_is_taken_is_explained():
-    with listen("localhost", 0, has_key=False) as taken, pytest.raises(SetupError, match="THREADLINE_PORT"):
-        listen("localhost", taken.getsockname()[1], has_key=False)
+    with listen("localhost", 0) as taken, pytest.raises(SetupError, match="THREADLINE_PORT"):
+        listen("localhost", taken.getsockname()[1])
 
 
 async def test_with_a_key_every_route_but_health_needs_it(open_gateway):

@@ -9,7 +9,7 @@ from threadline import Agent, Delta, workflow
 from threadline.core.messages import Message, Text
 from threadline.errors import NotFoundError
 from threadline_gateway.protocols import happenings as told
-from threadline_gateway.protocols.narration import narrate, narrate_new, opened
+from threadline_gateway.protocols.narration import narrate, narrate_new
 from threadline_gateway.protocols.writing import Writing
 
 
@@ -34,29 +34,29 @@ def standing(happenings):
 
 
 async def test_a_run_is_told_up_to_its_wait_and_then_from_there(system, refunds):
-    first = await hear(narrate_new(system.client, "support", "[1]", thread="t", id="r"))
+    first = await hear(await narrate_new(system.client, "support", "[1]", thread="t", id="r"))
     assert kinds(first) == "Opened StateIs ReplyBegan Called ReplyEnded Asked Ended"
     called, asked = first[3], first[5]
     assert (called.tool, called.arguments, asked.call) == ("refund", {"order": 1}, called.call)
 
     await system.client.answer("t", asked.item.id, approve=False)
-    rest = await hear(narrate(system.client, "t", "r", after_asking=[asked.item.id]))
+    rest = await hear(await narrate(system.client, "t", "r", after_asking=[asked.item.id]))
     assert kinds(rest) == "Opened StateIs Returned ReplyBegan Said ReplyEnded Ended"
     assert rest[2].call == called.call and rest[2].is_denied and standing(rest) == rest[-1].run.output
 
-    again = await hear(narrate_new(system.client, "support", "[1]", thread="t", id="r"))
+    again = await hear(await narrate_new(system.client, "support", "[1]", thread="t", id="r"))
     assert kinds(again) == "Opened StateIs ReplyBegan Called ReplyEnded Returned ReplyBegan Said ReplyEnded Ended"
     with pytest.raises(NotFoundError):
-        await opened(narrate_new(system.client, "nobody", "Hi"))
+        await narrate_new(system.client, "nobody", "Hi")
 
 
 async def test_a_reader_who_joins_mid_answer_gets_all_of_it(system):
     go = threading.Event()
     await system.start(Agent("a"), script=lambda request: Reply(["One ", go, "two."], reasoning="Hm."))
-    first = narrate_new(system.client, "a", "Hi", thread="t", id="r")
+    first = await narrate_new(system.client, "a", "Hi", thread="t", id="r")
     while not isinstance(piece := await anext(first), told.Said):
         pass
-    late = await opened(narrate(system.client, "t", "r"))
+    late = await narrate(system.client, "t", "r")
     go.set()
     assert (piece.text, standing(await hear(first))) == ("One ", "two.")
     assert kinds(heard := await hear(late)) == "Opened StateIs ReplyBegan Thought Said ReplyEnded Ended"
@@ -66,7 +66,7 @@ async def test_a_reader_who_joins_mid_answer_gets_all_of_it(system):
 @pytest.mark.parametrize(("again", "retractions"), [("Half way there.", 0), ("Other words.", 1)])
 async def test_a_retry_is_seamless_unless_its_words_differ(system, again, retractions):
     await system.start(Agent("a"), script=in_turn(Raw([chunk(content="Half w"), 0.05], drop=True), again))
-    heard = await hear(narrate_new(system.client, "a", "Hi"))
+    heard = await hear(await narrate_new(system.client, "a", "Hi"))
     assert (standing(heard), kinds(heard).count("Retracted")) == (again, retractions)
 
 
@@ -80,9 +80,9 @@ async def test_typed_outputs_and_workflows_are_told_once_at_the_end(system):
 
     await system.start(Agent("a", output=Total), flow, script=in_turn("Four.", calls(("x", "{")), '{"sum": 4}'))
     for _ in range(2):  # The second run records no prompt of its own.
-        heard = await hear(narrate_new(system.client, "a", "Hi", thread="t"))
+        heard = await hear(await narrate_new(system.client, "a", "Hi", thread="t"))
         assert [each.text for each in heard if isinstance(each, told.Said)] == ['{"sum":4}']
-    assert standing(await hear(narrate_new(system.client, "flow", "Hi"))) == '["Hi"]'
+    assert standing(await hear(await narrate_new(system.client, "flow", "Hi"))) == '["Hi"]'
 
 
 def test_whatever_deltas_are_lost_the_pieces_join_to_the_reply():

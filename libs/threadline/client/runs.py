@@ -70,7 +70,7 @@ class Runs:
         Events come from now on, or from after the event `after`. The last item is always the `Run`. Replies and results
         that hooks have not passed are left out of their events, unless `held`.
         """
-        async with Watch(self.store, self._address(thread), detail="*") as watch:
+        async with watching(self, thread, "*") as watch:
             watch.find(id)
             if after is not None and after < watch.fold.thread.position:
                 story = Story(id, None, held=held)
@@ -83,7 +83,7 @@ class Runs:
 
     async def get(self, thread: str, id: str, *, wait: float | None = 0) -> Run:
         check_wait(wait)
-        async with Watch(self.store, self._address(thread)) as watch:
+        async with watching(self, thread) as watch:
             watch.find(id)
             return await self._outcome(watch, wait)
 
@@ -91,7 +91,7 @@ class Runs:
         """Decide an item in `Run.waiting`. The same decision again is harmless, and another is a `ConflictError`."""
         answer = make_answer(waiting, decision)
         check_wait(wait)
-        async with Watch(self.store, self._address(thread)) as watch:
+        async with watching(self, thread) as watch:
             if failure := admission.objection(watch.fold.thread, answer):
                 refuse(failure)
             run_id, earlier = watch.fold.thread.asked[waiting]
@@ -105,7 +105,7 @@ class Runs:
 
     async def cancel(self, thread: str, id: str) -> Run:
         """End a run. One that has ended already stays as it is."""
-        async with Watch(self.store, self._address(thread)) as watch:
+        async with watching(self, thread) as watch:
             watch.find(id)
             if not watch.run.has_ended:
                 _spare_clock(watch)
@@ -185,7 +185,7 @@ class Runs:
     async def _control(self, thread: str, command: Pause | Resume | Signal, wait: float | None) -> Run:
         serialise(command)
         check_wait(wait)
-        async with Watch(self.store, self._address(thread)) as watch:
+        async with watching(self, thread) as watch:
             watch.find(command.run)
             if not watch.run.has_ended:
                 if isinstance(command, Pause):
@@ -258,6 +258,10 @@ class Runs:
 async def run_checked(client: Runs, agent: str, input: Any, *, wait: float | None, **arguments: Unpack[Asking]) -> Run:
     """As `client.run`, for input that Threadline has made itself. So `agent` may be a built-in workflow."""
     return await client._start(agent, input, arguments, wait)
+
+
+def watching(client: Runs, thread: str, detail: Detail = "commit") -> Watch:
+    return Watch(client.store, client._address(thread), detail=detail)
 
 
 @asynccontextmanager

@@ -12,8 +12,9 @@ from threadline.logs import LogEntry
 from threadline.telemetry.recent import recent_logs
 from threadline_gateway.console.figures import PERIODS, Figures, Period, read_figures
 from threadline_gateway.console.pages import page
-from threadline_gateway.console.vitals import if_known, read_vitals
+from threadline_gateway.console.vitals import read_vitals
 from threadline_gateway.context import Context, Request, context_of
+from threadline_gateway.health import if_known
 from threadline_gateway.incoming import query
 from threadline_gateway.roles import needs
 

@@ -6,8 +6,7 @@ from litestar import get, post
 from litestar.response.base import ASGIResponse
 
 from threadline.client.answers import Deciding
-from threadline.client.watch import Watch
-from threadline.core.thread import Address
+from threadline.client.runs import watching
 from threadline.errors import ConflictError, InvalidError, UnavailableError
 from threadline_gateway.answering import answer_as
 from threadline_gateway.console.forms import Form, read_form
@@ -65,7 +64,7 @@ async def _decision(context: Context, thread: str, waiting: str, form: Form) -> 
 
 
 async def _schema(context: Context, thread: str, waiting: str) -> dict[str, Any]:
-    async with Watch(context.client.store, Address(context.caller.tenant, thread)) as watch:
+    async with watching(context.client, thread) as watch:
         found = watch.fold.thread.open_ask(waiting)
     if found is None:
         raise ConflictError("This question no longer waits for an answer.")

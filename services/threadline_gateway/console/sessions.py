@@ -42,7 +42,7 @@ def error_reply(request: Request, error: Exception) -> Response[bytes]:
     if isinstance(error, HTTPException) and problem.status in (404, 405):
         problem = replace(problem, detail="The console has no such page.")
     body = render(request, "error.html", problem=problem).encode()
-    headers = {**HEADERS, **headers_for(error, problem)}
+    headers = {**HEADERS, **headers_for(error, problem.status)}
     return Response(body, status_code=problem.status, media_type="text/html", headers=headers)
 
 

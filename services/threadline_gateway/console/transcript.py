@@ -8,15 +8,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal
 
-import msgspec
-
 from threadline.calls import Delta
 from threadline.core import events as ev
 from threadline.core import steps
-from threadline.core.messages import Reasoning, ToolCall
 from threadline.core.run_state import CANCELLED
 from threadline.core.runs import Waiting, waiting_item
-from threadline.core.values import Failure, as_text, digest
+from threadline.core.values import as_text, digest
+from threadline_gateway.protocols.writing import arguments_of, reasoning_in, withdraws
 
 MAX_BLOCKS = 300
 """Beyond this many, the oldest that have settled are let go."""
@@ -137,7 +135,7 @@ class Transcript:
                 self._followers.add(event.run)
             case ev.MessageAdded(reason="input"):
                 self._change(self._find(event.run, "input"), value=event.message.text)
-            case ev.MessageAdded(reason="repair"):
+            case ev.MessageAdded() if withdraws(event):
                 self._change(self._answers.pop(event.run, None), kind="void")
             case ev.PromptSet():
                 self._is_typed = event.prompt.output_schema is not None
@@ -166,7 +164,7 @@ class Transcript:
         elif isinstance(event, ev.RunCancelled):
             self._note("Stopped")
         else:
-            if event.output not in (None, "") and as_text(event.output) != (answer and answer.text):
+            if withdraws(event, answer.text if answer else ""):
                 self._change(answer, kind="void")
                 self._add(event.run, "output", "output", value=event.output, title=self._speaker or self.agent)
             if event.stop_reason != "stop":
@@ -187,7 +185,7 @@ class Transcript:
             case ev.StepCompleted(result=steps.Value(value=value)):
                 self._change(block, status="completed", text="" if value is None else as_text(value))
             case ev.StepFailed() | ev.StepSkipped() if block:
-                self._fail(block, event.error)
+                self._fail(block, event)
             case ev.StepLost() if block and block.kind == "call":
                 self._change(block, status="lost")
             case ev.StepRetried():
@@ -210,26 +208,20 @@ class Transcript:
 
     def _give_reply(self, block: Block, event: ev.StepCompleted, reply: steps.ModelReply) -> None:
         message = reply.message
-        reasoning = "".join(part.text for part in message.parts if isinstance(part, Reasoning))
-        self._change(block, status="completed", text="" if self._is_typed else message.text, reasoning=reasoning)
+        self._change(
+            block, status="completed", text="" if self._is_typed else message.text, reasoning=reasoning_in(message)
+        )
         if block.text and not message.calls:
             self._answers[event.run] = block
         for index, call in enumerate(message.calls, 1):
             self._add(
-                event.run, f"{event.step}.{index}", "call", status="queued", title=call.name, value=arguments(call)
+                event.run, f"{event.step}.{index}", "call", status="queued", title=call.name, value=arguments_of(call)
             )
 
-    def _fail(self, block: Block, error: Failure) -> None:
+    def _fail(self, block: Block, event: ev.StepFailed | ev.StepSkipped) -> None:
+        error = event.error
         status = error.code if error.code in (CANCELLED, "denied", "expired") else "failed"
         if block.kind != "reply":
             self._change(block, status=status, text=error.message)
         else:
-            self._change(block, status=status, kind="reply" if status == CANCELLED else "void")
-
-
-def arguments(call: ToolCall) -> Any:
-    """The model's own text, if that is not JSON."""
-    try:
-        return msgspec.json.decode(call.arguments)
-    except (msgspec.DecodeError, RecursionError):
-        return call.arguments
+            self._change(block, status=status, kind="void" if withdraws(event) else "reply")

@@ -1,19 +1,13 @@
 """How the services stand just now. It needs no Postgres, and says what it could not find out."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from threadline.errors import UnavailableError
 from threadline.presence import Replica, replicas
 from threadline.store import Store
 from threadline.tables import Tables, end_of_log
 from threadline.telemetry.recent import oldest_command_age
-from threadline_gateway.health import SERVICES
-
-T = TypeVar("T")
-
-ANSWER_SECONDS = 2.5
+from threadline_gateway.health import SERVICES, if_known
 
 
 class Part(NamedTuple):
@@ -50,11 +44,3 @@ async def read_vitals(store: Store, tables: Tables) -> Vitals:
     parts.append(Part("gateway", "up", [replica for replica in live or () if replica.name == "gateway"]))
     lag = None if end is None or progress is None else max(0, end - progress.sequence)
     return Vitals(parts, lag, halted, age)
-
-
-async def if_known(asking: Awaitable[T]) -> T | None:
-    try:
-        async with asyncio.timeout(ANSWER_SECONDS):
-            return await asking
-    except (UnavailableError, TimeoutError):
-        return None

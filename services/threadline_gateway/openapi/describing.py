@@ -18,7 +18,7 @@ from threadline_gateway.health import Health, Readiness
 from threadline_gateway.openapi.operations import OPERATIONS
 from threadline_gateway.openapi.parts import Json, Operation, json_of, parameter, reference
 from threadline_gateway.registries import AgentList, ProviderList, ToolboxList
-from threadline_gateway.replies import PROBLEM_TYPE, Problem
+from threadline_gateway.replies import PROBLEM_TYPE, Problem, Removal
 from threadline_gateway.runs import Attachment, NewSignal, Signature, ThreadState
 
 _OPTIONAL_BODIES = (Signature, NewSignal, threads.NewFork, checkpoints.NewCheckpoint)
@@ -68,7 +68,7 @@ def _schemas() -> Json:
     lists = (waiting.WaitingPage, AgentList, ToolboxList, ProviderList)
     memories = (requests.MemoryPage, requests.MemoryMatches, memory.Forgetting, memory.PastRuns)
     bodies = [operation.body for operation in OPERATIONS if operation.body]
-    teams = (topics.SubscriptionList, topics.Removal, schedules.ScheduleList, agents.Pipeline)
+    teams = (topics.SubscriptionList, Removal, schedules.ScheduleList, agents.Pipeline)
     past = (threads.ThreadPage, threads.RunPage, threads.HistoryPage, checkpoints.CheckpointList, LoadedCheckpoint)
     types = (*past, *teams, *bodies, Run, ThreadState, *lists, *memories, Health, Readiness, Problem, *get_args(Event))
     _, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")

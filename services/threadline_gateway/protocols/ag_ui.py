@@ -17,7 +17,7 @@ from threadline.core.messages import Media
 from threadline.core.steps import Ask
 from threadline.errors import InvalidError
 from threadline_gateway.context import Request, context_of
-from threadline_gateway.incoming import json_body, path_id
+from threadline_gateway.incoming import converted, json_body, path_id
 from threadline_gateway.protocols.ag_ui_events import Events, run_error
 from threadline_gateway.protocols.chats import CUT_OFF, Chat, Utterance, attachment, client_tool, translated
 from threadline_gateway.protocols.narration import Narration
@@ -160,10 +160,8 @@ def _decision(ask: Ask, entry: Resume) -> Deciding:
         return {"approve": payload}
     if isinstance(payload, dict):
         payload = {{"approved": "approve", "editedArgs": "arguments"}.get(key, key): payload[key] for key in payload}
-    try:
-        return cast(Deciding, msgspec.structs.asdict(msgspec.convert(payload, NewAnswer)))
-    except msgspec.ValidationError as error:
-        raise InvalidError(f"The payload for {ask.id!r} must fit its `responseSchema`. {str(error)[:300]}.") from None
+    answer = converted(payload, NewAnswer, f"The payload for {ask.id!r} must fit its `responseSchema`")
+    return cast(Deciding, msgspec.structs.asdict(answer))
 
 
 ROUTES = (run_agent,)

@@ -13,18 +13,18 @@ from typing import Any, NamedTuple, Self
 
 from threadline.client.answers import Deciding
 from threadline.client.requests import Asking
+from threadline.client.runs import watching
 from threadline.client.watch import Watch, refuse
 from threadline.core import admission
 from threadline.core.messages import Media
 from threadline.core.patches import is_same
 from threadline.core.steps import Ask
-from threadline.core.thread import Address
 from threadline.core.values import digest
 from threadline.errors import InvalidError, NotFoundError, ThreadlineError
 from threadline_gateway.answering import answer_as, roles_for
 from threadline_gateway.context import Context
 from threadline_gateway.protocols.happenings import Happening
-from threadline_gateway.protocols.narration import Narration, id_of, narrate, narrate_new, opened
+from threadline_gateway.protocols.narration import Narration, id_of, narrate, narrate_new
 from threadline_gateway.replies import problem_of
 from threadline_gateway.sse import frame
 
@@ -62,7 +62,7 @@ class Chat:
 
     @classmethod
     async def read(cls, context: Context, agent: str, thread: str) -> Self:
-        async with Watch(context.client.store, Address(context.client.tenant, thread)) as watch:
+        async with watching(context.client, thread) as watch:
             if (owner := watch.fold.agent) not in (None, agent):
                 refuse(admission.wrong_agent(str(owner), agent))
             return cls(context, agent, watch)
@@ -93,11 +93,11 @@ class Chat:
         asking["state"] = {key: new for key, new in wanted.items() if key not in known or not is_same(known[key], new)}
         if len(self.unfinished) == 1 and {ask.reason for ask in self.open.values()} == {"client_tool"}:
             asking["on_busy"] = "interrupt"  # The client has gone on without those results, so none will come.
-        return await opened(narrate_new(self._context.client, self._agent, utterance.text, until_rest=True, **asking))
+        return await narrate_new(self._context.client, self._agent, utterance.text, until_rest=True, **asking)
 
     async def tell(self, run: str, after_asking: Iterable[str] = ()) -> Narration:
         client = self._context.client
-        return await opened(narrate(client, self._name, run, after_asking=set(after_asking), until_rest=True))
+        return await narrate(client, self._name, run, after_asking=set(after_asking), until_rest=True)
 
 
 async def translated(

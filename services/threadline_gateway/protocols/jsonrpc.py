@@ -13,8 +13,8 @@ from msgspec import Struct
 from threadline.core.values import encode
 from threadline.errors import InvalidError, ThreadlineError, TooLargeError
 from threadline_gateway.context import Request
-from threadline_gateway.incoming import json_body
-from threadline_gateway.replies import json_reply, problem_of, problem_reply
+from threadline_gateway.incoming import converted, json_body
+from threadline_gateway.replies import headers_for, json_reply, problem_of
 from threadline_gateway.sse import frame
 
 T = TypeVar("T")
@@ -39,10 +39,7 @@ class Call(Struct):
     params: Json = {}
 
     def read(self, form: type[T]) -> T:
-        try:
-            return msgspec.convert(self.params, form)
-        except msgspec.ValidationError as error:
-            raise InvalidError(f"The params of {self.method} are not valid: {str(error)[:300]}.") from None
+        return converted(self.params, form, f"The params of {self.method} are not valid")
 
 
 async def read_call(request: Request) -> Call:
@@ -76,8 +73,7 @@ def failure(id: str | int | None, error: Exception) -> Json:
 def failure_reply(request: Request, error: Exception) -> Response[bytes]:
     status, described = _described(error)
     body = encode({"jsonrpc": "2.0", "id": request.scope["state"].get("call_id"), "error": described})
-    headers = problem_reply(None, error).headers if status in (401, 429, 503) else None
-    return Response(body, status_code=status, media_type="application/json", headers=headers)
+    return Response(body, status_code=status, media_type="application/json", headers=headers_for(error, status))
 
 
 def _described(error: Exception) -> tuple[int, Json]:

@@ -1,6 +1,6 @@
 """One run, told as `happenings`. Every protocol is a translation of these.
 
-    told = await opened(narrate_new(client, "support", "Hi", thread="t1", id="r1"))   # a refusal is raised here
+    told = await narrate_new(client, "support", "Hi", thread="t1", id="r1")   # a refusal is raised here
     async with aclosing(told):
         async for happening in told: ...
 
@@ -8,33 +8,51 @@ Nothing is kept between tellings, so any gateway can tell any run. What hooks ha
 """
 
 import math
-from collections.abc import AsyncGenerator, Collection, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator
 from contextlib import aclosing
-from typing import Any, Unpack, cast
-
-import msgspec
+from functools import wraps
+from typing import Any, ParamSpec, Unpack, cast
 
 from threadline.calls import Delta
 from threadline.client import Client
 from threadline.client.requests import Asking
-from threadline.client.runs import started
+from threadline.client.runs import started, watching
 from threadline.client.watch import Watch
 from threadline.core import events as ev
-from threadline.core.messages import ToolCall
 from threadline.core.patches import patched
-from threadline.core.run_state import CANCELLED
 from threadline.core.runs import Run
 from threadline.core.steps import Ask, CallModel, ModelReply, ToolOutput
-from threadline.core.thread import Address, Thread
-from threadline.core.values import Failure, as_text, check_depth, digest
-from threadline.errors import InvalidError
+from threadline.core.thread import Thread
+from threadline.core.values import Failure, as_text, digest
 from threadline_gateway.protocols import happenings as told
 from threadline_gateway.protocols.happenings import Happening
-from threadline_gateway.protocols.writing import Writing
+from threadline_gateway.protocols.writing import Writing, arguments_of, withdraws
 
+P = ParamSpec("P")
 Narration = AsyncGenerator[Happening, None]
 
 
+def _once_accepted(tell: Callable[P, Narration]) -> Callable[P, Awaitable[Narration]]:
+    """The narration is given once its request has been accepted. So a refusal can still be an HTTP status."""
+
+    @wraps(tell)
+    async def begin(*args: P.args, **kwargs: P.kwargs) -> Narration:
+        first = await anext(narration := tell(*args, **kwargs))
+
+        async def again() -> AsyncGenerator[Happening | None, None]:
+            async with aclosing(narration):
+                yield None  # Once it has come this far, closing it closes `narration`.
+                yield first
+                async for happening in narration:
+                    yield happening
+
+        await anext(whole := again())
+        return cast(Narration, whole)
+
+    return begin
+
+
+@_once_accepted
 async def narrate_new(
     client: Client,
     agent: str,
@@ -53,6 +71,7 @@ async def narrate_new(
             yield happening
 
 
+@_once_accepted
 async def narrate(
     client: Client,
     thread: str,
@@ -68,26 +87,18 @@ async def narrate(
     A reply that was being written there is told whole. The telling ends as soon as a person is needed. With
     `until_rest` it goes on while the run's other steps do, and with `through_waits` until the run has ended.
     """
-    async with Watch(client.store, Address(client.tenant, thread), detail="*") as watch:
+    async with watching(client, thread, "*") as watch:
         watch.find(run)
         async with aclosing(_narrate(client, watch, after, after_asking, through_waits, until_rest)) as happenings:
             async for happening in happenings:
                 yield happening
 
 
-async def opened(narration: Narration) -> Narration:
-    """The same narration, once its request has been accepted. So a refusal can still be an HTTP status."""
+async def run_of(narration: Narration) -> Run:
+    """Takes the first happening."""
     first = await anext(narration)
-
-    async def again() -> AsyncGenerator[Happening | None, None]:
-        async with aclosing(narration):
-            yield None  # Once it has come this far, closing it closes `narration`.
-            yield first
-            async for happening in narration:
-                yield happening
-
-    await anext(whole := again())
-    return cast(Narration, whole)
+    assert isinstance(first, told.Opened)
+    return first.run
 
 
 async def _narrate(
@@ -194,9 +205,9 @@ class _Teller:
             case ev.RunCompleted(run=self._run) | ev.RunFailed(run=self._run) | ev.RunCancelled(run=self._run):
                 self._is_going, self._leader = False, None
                 yield from self.end_reply()
-                if isinstance(event, ev.RunCompleted):
-                    yield from self._give_output(event.output)
-            case ev.MessageAdded(reason="repair") if event.run in (self._run, self._leader):
+                if isinstance(event, ev.RunCompleted) and withdraws(event, self._said):
+                    yield from self._give_output(as_text(event.output))
+            case ev.MessageAdded() if event.run in (self._run, self._leader) and withdraws(event):
                 yield from self._take_back_answer()
             case ev.StepEvent() if event.run in (self._run, self._leader):
                 yield from self._follow_step(event)
@@ -215,7 +226,7 @@ class _Teller:
             case ev.StepCompleted(result=ModelReply() as result) if writing:
                 yield from self._give_reply(writing, result)
             case ev.StepFailed() if writing:
-                if event.error.code != CANCELLED:
+                if withdraws(event):
                     yield from writing.take_back()
                 yield from self.end_reply()
             case (
@@ -234,7 +245,7 @@ class _Teller:
         for index, call in enumerate(message.calls, 1):
             step = f"{writing.step}.{index}"
             called = told.Called(
-                writing.reply, id_of("call", self._thread, writing.run, step), call.name, _arguments(call)
+                writing.reply, id_of("call", self._thread, writing.run, step), call.name, arguments_of(call)
             )
             self._calls[writing.run, step] = called
             yield called
@@ -244,22 +255,12 @@ class _Teller:
         if called := self._calls.pop((event.run, event.step), None):
             yield told.Returned(called.call, called.tool, outcome)
 
-    def _give_output(self, output: object) -> Iterator[Happening]:
-        if output is not None and (text := as_text(output)) and text != self._said:
-            yield from self._take_back_answer()
-            reply = id_of("reply", self._thread, self._run, "output")
-            yield from (told.ReplyBegan(reply), told.Said(reply, text), told.ReplyEnded(reply))
+    def _give_output(self, text: str) -> Iterator[Happening]:
+        yield from self._take_back_answer()
+        reply = id_of("reply", self._thread, self._run, "output")
+        yield from (told.ReplyBegan(reply), told.Said(reply, text), told.ReplyEnded(reply))
 
     def _take_back_answer(self) -> Iterator[Happening]:
         if (reply := self._answer) is not None:
             self._said, self._answer = "", None
             yield told.Retracted(reply)
-
-
-def _arguments(call: ToolCall) -> dict[str, Any] | str:
-    try:
-        arguments = msgspec.json.decode(call.arguments.strip() or "{}", type=dict[str, Any])
-        check_depth("arguments", arguments)
-    except (msgspec.DecodeError, InvalidError, RecursionError):
-        return call.arguments
-    return arguments

@@ -9,22 +9,19 @@ import msgspec
 from threadline.client import Client
 from threadline.client.answers import Deciding
 from threadline.client.requests import Asking
+from threadline.client.runs import watching
 from threadline.client.watch import Watch
 from threadline.core.runs import Run, Waiting, view
-from threadline.core.thread import Address, Thread
+from threadline.core.thread import Thread
 from threadline.core.values import as_text
 from threadline.errors import ConflictError, InvalidError, NotFoundError
 from threadline_gateway.answering import answer_as
 from threadline_gateway.context import Context
 from threadline_gateway.protocols.happenings import Ended
-from threadline_gateway.protocols.narration import Narration, narrate, narrate_new, opened
+from threadline_gateway.protocols.narration import Narration, narrate, narrate_new
 
 NOW = 2**63
 """As `after`, it leaves out all that has happened so far."""
-
-
-def watching(client: Client, thread: str) -> Watch:
-    return Watch(client.store, Address(client.tenant, thread))
 
 
 async def take_turn(context: Context, agent: str, input: Any, **asking: Unpack[Asking]) -> Narration:
@@ -41,7 +38,7 @@ async def take_turn(context: Context, agent: str, input: Any, **asking: Unpack[A
         return await reply(context, thread, question, input, id)
     if is_new_message and waiting:  # It would otherwise sit in the thread's queue, perhaps for days, with no word.
         raise ConflictError(f"The thread takes no message now, and no message can decide this. {what_waits(waiting)}")
-    return await opened(narrate_new(context.client, agent, input, **asking))
+    return await narrate_new(context.client, agent, input, **asking)
 
 
 def _has_run(watch: Watch, id: str) -> bool:
@@ -73,7 +70,7 @@ async def reply(context: Context, thread: str, question: str, answer: Any, messa
             decision = {"result": msgspec.json.decode(answer, type=dict[str, Any])}
     decision["reason"] = _reason(message)
     run = await answer_as(context, thread, question, **decision)
-    return await opened(narrate(context.client, thread, run.id, after_asking=[question]))
+    return await narrate(context.client, thread, run.id, after_asking=[question])
 
 
 async def _is_form(client: Client, thread: str, question: str) -> bool:

@@ -1,10 +1,41 @@
 """A reply as it is written: from deltas that may be lost or begun again, text that only grows."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import msgspec
 
 from threadline.calls import Delta
-from threadline.core.messages import Message, Reasoning
+from threadline.core import events as ev
+from threadline.core.messages import Message, Reasoning, ToolCall
+from threadline.core.run_state import CANCELLED
+from threadline.core.values import as_text, check_depth
+from threadline.errors import InvalidError
 from threadline_gateway.protocols.happenings import Retracted, Said, Thought
+
+
+def withdraws(event: ev.Event, said: str = "") -> bool:
+    """Whether this event of a run voids what its model has last `said`. Text that a cancel cuts short stands."""
+    match event:
+        case ev.StepFailed():
+            return event.error.code != CANCELLED
+        case ev.RunCompleted():
+            return event.output is not None and as_text(event.output) not in ("", said)
+    return isinstance(event, ev.MessageAdded) and event.reason == "repair"
+
+
+def reasoning_in(message: Message) -> str:
+    return "".join(part.text for part in message.parts if isinstance(part, Reasoning))
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any] | str:
+    """The model's own text, if that is no JSON object."""
+    try:
+        arguments = msgspec.json.decode(call.arguments.strip() or "{}", type=dict[str, Any])
+        check_depth("arguments", arguments)
+    except (msgspec.DecodeError, InvalidError, RecursionError):
+        return call.arguments
+    return arguments
 
 
 class _Strand:
@@ -55,7 +86,7 @@ class Writing:
                 yield Said(self.reply, new)
 
     def finish(self, message: Message) -> Iterator[Thought | Said | Retracted]:
-        reasoning = "".join(part.text for part in message.parts if isinstance(part, Reasoning))
+        reasoning = reasoning_in(message)
         if reasoning.startswith(self._reasoning.shown) and (rest := reasoning[len(self._reasoning.shown) :]):
             yield Thought(self.reply, rest)
         text = "" if self.is_typed else message.text

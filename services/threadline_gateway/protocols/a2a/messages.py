@@ -8,16 +8,17 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import UNSET, Meta, Struct, structs
 
-from threadline.client.runs import own_thread
+from threadline.client.runs import own_thread, watching
 from threadline.core.messages import Media
 from threadline.core.values import check_depth, digest
 from threadline.errors import InvalidError
 from threadline_gateway.answering import answer_as
 from threadline_gateway.context import Context
+from threadline_gateway.incoming import converted
 from threadline_gateway.protocols.a2a.tasks import find_task
 from threadline_gateway.protocols.jsonrpc import Json, RpcError
-from threadline_gateway.protocols.narration import Narration, narrate, narrate_new, opened
-from threadline_gateway.protocols.turns import answered_by, first_question, reply, watching
+from threadline_gateway.protocols.narration import Narration, narrate, narrate_new
+from threadline_gateway.protocols.turns import answered_by, first_question, reply
 from threadline_gateway.runs import NewAnswer
 
 UNSUPPORTED_OPERATION, CONTENT_TYPE_NOT_SUPPORTED = -32004, -32005
@@ -61,7 +62,7 @@ async def receive(context: Context, agent: str | None, message: Message, metadat
     metadata = metadata | message.metadata
     agent = agent or await _chosen_agent(context, message, metadata)
     id = f"a2a-{digest((agent, message.message_id))}"
-    narration = narrate_new(
+    return await narrate_new(
         context.client,
         agent,
         _input(message),
@@ -70,7 +71,6 @@ async def receive(context: Context, agent: str | None, message: Message, metadat
         metadata=metadata,
         attachments=[_media(part) for part in message.parts if part.text is None and part.data is UNSET],
     )
-    return await opened(narration)
 
 
 async def _chosen_agent(context: Context, message: Message, metadata: Json) -> str:
@@ -97,7 +97,7 @@ async def _answer(context: Context, agent: str | None, message: Message) -> Narr
             raise InvalidError("The task has never waited under that id. Its status lists what it waits for.")
         for id, decision in zip(answered, decisions, strict=True):
             await answer_as(context, run.thread, id, **decision)
-        return await opened(narrate(context.client, run.thread, run.id, after_asking=answered))
+        return await narrate(context.client, run.thread, run.id, after_asking=answered)
 
     id = f"a2a-{digest((message.task_id, message.message_id))}"
     async with watching(context.client, run.thread) as watch:
@@ -118,10 +118,7 @@ def _is_decision(part: Part) -> bool:
 
 
 def _decision(data: Json) -> Json:
-    try:
-        return structs.asdict(msgspec.convert(_with_integers(data), _Decision))
-    except msgspec.ValidationError as error:
-        raise InvalidError(f"The decision is not valid: {str(error)[:300]}.") from None
+    return structs.asdict(converted(_with_integers(data), _Decision, "The decision is not valid"))
 
 
 def _input(message: Message) -> Any:

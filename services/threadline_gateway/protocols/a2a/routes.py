@@ -17,9 +17,8 @@ from threadline_gateway.protocols.a2a import cards
 from threadline_gateway.protocols.a2a.listing import Search, list_tasks
 from threadline_gateway.protocols.a2a.messages import UNSUPPORTED_OPERATION, Message, receive
 from threadline_gateway.protocols.a2a.tasks import find_task, task_of, updates
-from threadline_gateway.protocols.happenings import Opened
 from threadline_gateway.protocols.jsonrpc import Call, Json, RpcError, result_reply
-from threadline_gateway.protocols.narration import Narration, narrate, opened
+from threadline_gateway.protocols.narration import Narration, narrate, run_of
 from threadline_gateway.protocols.turns import NOW, outcome
 from threadline_gateway.roles import needs
 from threadline_gateway.sse import event_stream, frame
@@ -102,11 +101,10 @@ async def _send(request: Request, call: Call, agent: str | None) -> ASGIApp:
     if call.method == "SendStreamingMessage":
         return _stream(request, call, narration)
     async with aclosing(narration):
-        first = await anext(narration)
-        assert isinstance(first, Opened)
+        run = await run_of(narration)
         if not sending.configuration.return_immediately:
             await while_wanted(request, outcome(narration))  # A gateway that closes gives the task as it stands.
-    return result_reply(call, {"task": task_of(await context.client.get(first.run.thread, first.run.id))})
+    return result_reply(call, {"task": task_of(await context.client.get(run.thread, run.id))})
 
 
 async def _cancel(context: Context, agent: str | None, id: str) -> Json:
@@ -122,7 +120,7 @@ async def _subscribe(request: Request, call: Call, agent: str | None) -> ASGIApp
     run = await find_task(client, agent, call.read(_Naming).id)
     if run.has_ended:
         raise RpcError(UNSUPPORTED_OPERATION, "The task has ended. GetTask gives its outcome.")
-    narration = await opened(narrate(client, run.thread, run.id, after=NOW, through_waits=True))
+    narration = await narrate(client, run.thread, run.id, after=NOW, through_waits=True)
     return _stream(request, call, narration, through_waits=True)
 
 

@@ -8,14 +8,15 @@ from typing import Any
 from msgspec import structs
 
 from threadline.client import Client
+from threadline.client.runs import watching
 from threadline.core.runs import Run, Waiting
 from threadline.core.values import digest
 from threadline.errors import InvalidError, NotFoundError
 from threadline.store.registry import BUILT_IN
 from threadline_gateway.protocols import happenings as told
 from threadline_gateway.protocols.jsonrpc import Json, RpcError, pack, unpack
-from threadline_gateway.protocols.narration import Narration
-from threadline_gateway.protocols.turns import watching, what_waits
+from threadline_gateway.protocols.narration import Narration, run_of
+from threadline_gateway.protocols.turns import what_waits
 
 TASK_NOT_FOUND = -32001
 STATES = {
@@ -60,10 +61,9 @@ def task_of(run: Run, *, has_artifacts: bool = True, at: datetime | None = None)
 async def updates(narration: Narration, *, through_waits: bool = False) -> AsyncGenerator[Json, None]:
     """The task, and then what changes. Each reply replaces the last in the one artifact, which ends as the output."""
     async with aclosing(narration):
-        first = await anext(narration)
-        assert isinstance(first, told.Opened)
-        changes = _Changes(first.run, through_waits)
-        yield {"task": task_of(first.run, has_artifacts=False)}
+        run = await run_of(narration)
+        changes = _Changes(run, through_waits)
+        yield {"task": task_of(run, has_artifacts=False)}
         async for happening in narration:
             for update in changes.of(happening):
                 yield update

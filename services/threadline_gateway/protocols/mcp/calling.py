@@ -4,20 +4,20 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Annotated, TypeVar
 
-import msgspec
 from litestar.types import ASGIApp
 from msgspec import Meta, Struct, field
 
-from threadline.client.runs import own_thread
+from threadline.client.runs import own_thread, watching
 from threadline.core.runs import Run
 from threadline.core.values import digest
 from threadline.errors import ConflictError, InvalidError, NotFoundError
 from threadline_gateway.context import Context, Request, context_of
+from threadline_gateway.incoming import converted
 from threadline_gateway.protocols import happenings as told
 from threadline_gateway.protocols.jsonrpc import Call, Json, or_failure, pack, result_reply, success, unpack
 from threadline_gateway.protocols.mcp import elicitation, tools
-from threadline_gateway.protocols.narration import Narration, narrate, narrate_new, opened
-from threadline_gateway.protocols.turns import NOW, answered_by, first_question, reply, take_turn, watching
+from threadline_gateway.protocols.narration import Narration, narrate, narrate_new, run_of
+from threadline_gateway.protocols.turns import NOW, answered_by, first_question, reply, take_turn
 from threadline_gateway.sse import event_stream, frame
 
 T = TypeVar("T")
@@ -61,9 +61,9 @@ async def call_tool(request: Request, call: Call, version: str, *, is_modern: bo
         narration = await _begin(context, params)
     except (InvalidError, NotFoundError, ConflictError) as error:
         return result_reply(call, tools.refusal(error) | extra)
-    first = await anext(narration)
-    assert isinstance(first, told.Opened) and call.id is not None
-    mark = _Bookmark(first.run.thread, first.run.id, call.id, params.meta.progress_token)
+    run = await run_of(narration)
+    assert call.id is not None
+    mark = _Bookmark(run.thread, run.id, call.id, params.meta.progress_token)
     if not is_modern:
         # Earlier clients would try to parse an event with no data.
         frames = _frames(context, narration, mark, is_primed=version >= "2025-11-25")
@@ -79,7 +79,7 @@ async def resume_call(request: Request, last_event_id: str) -> ASGIApp:
     context = context_of(request)
     if (mark := unpack(last_event_id, _Bookmark)) is None:
         raise InvalidError("Last-Event-ID is not the id of an event that a gateway sent.")
-    narration = await opened(narrate(context.client, mark.thread, mark.run, after=NOW))
+    narration = await narrate(context.client, mark.thread, mark.run, after=NOW)
     return event_stream(request, or_failure(mark.call, _frames(context, narration, mark)))
 
 
@@ -89,14 +89,14 @@ async def _begin(context: Context, params: _Params) -> Narration:
         if (state := unpack(params.request_state, tuple[str, str])) is None:
             raise InvalidError("`requestState` is not one that a gateway sent.")
         await elicitation.hand_in(context, await client.get(*state), params.input_responses or {})
-        return await opened(narrate(client, *state, after=NOW))
+        return await narrate(client, *state, after=NOW)
     id = f"mcp-{digest(params.meta.key or client.store.bus.unique())}"
     if params.name == tools.CONTINUE:
         return await _continue(context, _arguments(params, tools.Continuation), id)
     agent = await tools.agent_behind(client, params.name)
     task = _arguments(params, tools.Task)
     if not task.thread:
-        return await opened(narrate_new(client, agent, task.input, thread=own_thread(id), id=id))
+        return await narrate_new(client, agent, task.input, thread=own_thread(id), id=id)
     # Models make up ids, and two that made up the same one would share a conversation.
     if await client.store.log.head(watching(client, task.thread).address) is None:
         raise NotFoundError(f"There is no thread {task.thread!r}. Leave out `thread` to begin one.")
@@ -105,7 +105,7 @@ async def _begin(context: Context, params: _Params) -> Narration:
 
 async def _continue(context: Context, given: tools.Continuation, id: str) -> Narration:
     if given.answer is None:
-        return await opened(narrate(context.client, given.thread, given.run, after=NOW))
+        return await narrate(context.client, given.thread, given.run, after=NOW)
     async with watching(context.client, given.thread) as watch:
         watch.find(given.run)
         question = answered_by(watch.fold.thread, id) or first_question(watch.run.waiting)
@@ -115,10 +115,7 @@ async def _continue(context: Context, given: tools.Continuation, id: str) -> Nar
 
 
 def _arguments(params: _Params, form: type[T]) -> T:
-    try:
-        return msgspec.convert(params.arguments or {}, form)
-    except msgspec.ValidationError as error:
-        raise InvalidError(f"The arguments are not valid: {str(error)[:300]}.") from None
+    return converted(params.arguments or {}, form, "The arguments are not valid")
 
 
 async def _frames(

@@ -8,7 +8,7 @@ from litestar.exceptions import HTTPException
 from threadline.core.runs import Run
 from threadline.core.values import Failure, encode
 from threadline_gateway.context import Request
-from threadline_gateway.replies import problem_of, problem_reply
+from threadline_gateway.replies import headers_for, problem_of
 
 KEY_HEADER = "idempotency-key"
 
@@ -53,7 +53,7 @@ def described(error: Exception) -> tuple[int, dict[str, Any]]:
 
 def error_reply(request: Request, error: Exception) -> Response[bytes]:
     status, body = described(error)
-    headers = dict(problem_reply(None, error).headers) if status in (401, 429, 503) else {}
+    headers = headers_for(error, status)
     is_safe = request.method == "GET" or bool(request.headers.get(KEY_HEADER))
     headers["x-should-retry"] = "true" if is_safe and status in (408, 429, 503) else "false"
     headers |= request.scope["state"].get("run_headers", {})

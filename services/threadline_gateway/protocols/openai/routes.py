@@ -9,17 +9,17 @@ from litestar.types import ASGIApp
 
 from threadline.client import Client
 from threadline.client.requests import make_start
-from threadline.client.runs import own_thread
+from threadline.client.runs import own_thread, watching
 from threadline.core.commands import serialise
 from threadline.core.values import check_name, digest, encode
 from threadline.errors import InvalidError, NotFoundError, UnavailableError
 from threadline_gateway.context import Request, context_of, while_wanted
 from threadline_gateway.incoming import path_id
-from threadline_gateway.protocols.happenings import Opened
+from threadline_gateway.protocols.narration import run_of
 from threadline_gateway.protocols.openai.completions import Completion, Json
 from threadline_gateway.protocols.openai.reading import Chat, as_one_input, read_chat
 from threadline_gateway.protocols.openai.refusals import KEY_HEADER, Refusal, described, error_reply, refuse_blind_retry
-from threadline_gateway.protocols.turns import outcome, take_turn, watching
+from threadline_gateway.protocols.turns import outcome, take_turn
 from threadline_gateway.replies import json_reply
 from threadline_gateway.roles import needs
 from threadline_gateway.sse import event_stream, frame
@@ -58,18 +58,17 @@ async def complete_chat(request: Request) -> ASGIApp:
         await _set_history(client, chat, thread, id)
 
     narration = await take_turn(context, chat.agent, chat.input, **chat.asking)
-    first = await anext(narration)
-    assert isinstance(first, Opened)
-    headers = {"threadline-thread": quote(thread, safe=""), "threadline-run": quote(first.run.id, safe="")}
+    run = await run_of(narration)
+    headers = {"threadline-thread": quote(thread, safe=""), "threadline-run": quote(run.id, safe="")}
     request.scope["state"]["run_headers"] = headers
     completion, closing = Completion(id, chat), UnavailableError(_CLOSING)
     if chat.is_streamed:
         # The SDKs take a stream that merely stops for a whole answer.
         raw = [(name.encode(), value.encode()) for name, value in headers.items()]
         return event_stream(request, completion.chunks(narration), headers=raw, farewell=frame(described(closing)[1]))
-    if (run := await while_wanted(request, outcome(narration))) is None:
+    if (settled := await while_wanted(request, outcome(narration))) is None:
         raise closing
-    return ASGIResponse(body=encode(completion.whole(run)), media_type="application/json", headers=headers)
+    return ASGIResponse(body=encode(completion.whole(settled)), media_type="application/json", headers=headers)
 
 
 def _model(name: str) -> Json:
