@@ -1,6 +1,7 @@
 """The type of an agent's answer, as a JSON Schema."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from threadline.core.values import as_json, check_depth, encode
@@ -30,25 +31,49 @@ def schema_of(output: Any, what: str = "output") -> dict[str, Any]:
 
 
 def schema_validator(schema: Mapping[str, Any], what: str = "output") -> "Validator":
-    """It follows references only within the schema, never to an address."""
     import jsonschema
-    import referencing
 
     check_depth(f"{what} schema", schema)
     try:
         if len(encode(schema)) > MAX_SCHEMA_BYTES:
             raise ValueError(f"it is over the limit of {MAX_SCHEMA_BYTES} bytes")
-        kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
-        kind.check_schema(dict(schema))
+        _dialect_of(schema).check_schema(dict(schema))
     except jsonschema.SchemaError as error:
         raise InvalidError(f"The {what} schema is not valid at {error.json_path}: {error.message[:300]}.") from None
     except Exception as error:  # jsonschema trips over some, such as a `$schema` that is no string.
         raise InvalidError(f"The {what} schema is not valid: {str(error)[:300]}.") from None
-    linear = jsonschema.validators.extend(kind, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
-    # With `$schema` in it, a reference to the root would switch back to the stock validator.
-    own = {key: value for key, value in schema.items() if key != "$schema"}
-    validator: Validator = linear(own, registry=referencing.Registry())
+    return linear_validator(schema)
+
+
+def linear_validator(schema: Mapping[str, Any]) -> "Validator":
+    """For a schema that has not been checked. It follows references only within the schema, never to an address."""
+    import referencing
+
+    validator: Validator = _linear(_dialect_of(schema))(dict(schema), registry=referencing.Registry())
     return validator
+
+
+def _dialect_of(schema: Mapping[str, Any]) -> Any:
+    import jsonschema
+
+    return jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+
+
+@cache
+def _linear(dialect: Any) -> Any:
+    import jsonschema
+
+    linear = jsonschema.validators.extend(dialect, {"pattern": _check_pattern})  # type: ignore[no-untyped-call]
+    descend = linear.evolve
+
+    def evolve(self: Any, **changes: Any) -> Any:
+        """A part with a `$schema` of its own, as the root often has, would switch back to the stock validator."""
+        if isinstance(part := changes.get("schema", self.schema), dict) and "$schema" in part:
+            changes["schema"] = {key: value for key, value in part.items() if key != "$schema"}
+        return descend(self, **changes)
+
+    linear.evolve = evolve
+    return linear
 
 
 def _check_pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[Exception]:

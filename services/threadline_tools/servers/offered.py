@@ -5,15 +5,13 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 
-from jsonschema import Draft202012Validator
-from jsonschema.validators import validator_for
 from mcp import Client
 from mcp_types import Tool
-from referencing import Registry
 
 from threadline.config import ServerConfig
 from threadline.core.steps import CallTool, ToolSpec
 from threadline.core.values import Failure
+from threadline.outputs import linear_validator
 from threadline.tools.schema import MAX_PROBLEMS, refusal
 from threadline_tools.outcomes import failure, no_longer_idempotent, unknown_tool
 from threadline_tools.servers.pages import read_all
@@ -36,12 +34,9 @@ class Offered:
         if request.idempotent and not spec.idempotent:
             return no_longer_idempotent(spec.name)
         problems = []
-        # What cannot be checked here (a remote $ref, a pattern that Python cannot read) is left to the server.
+        # What cannot be checked here (a remote $ref, a pattern with look-around) is left to the server.
         with suppress(Exception):
-            dialect = validator_for(spec.parameters, default=Draft202012Validator)
-            # An empty registry, because the default one fetches any URL that a schema names.
-            validator = dialect(spec.parameters, registry=Registry())
-            for error in islice(validator.iter_errors(request.arguments), MAX_PROBLEMS):
+            for error in islice(linear_validator(spec.parameters).iter_errors(request.arguments), MAX_PROBLEMS):
                 problems.append((error.absolute_path, error.message))
         return failure("invalid_arguments", str(refusal(problems))) if problems else None
 
