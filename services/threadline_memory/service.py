@@ -1,7 +1,7 @@
 """Serves direct requests and the three toolboxes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
@@ -13,7 +13,7 @@ from threadline.memory.requests import ANSWER_SECONDS, MemoryReply, MemoryReques
 from threadline.replies import replying
 from threadline.store import Store
 from threadline.tasks import Tasks, persist
-from threadline_memory.database import Database
+from threadline_memory.database import Database, MissingTableError
 from threadline_memory.embedders import Embedder
 from threadline_memory.operations import Operations
 from threadline_memory.scopes import Scopes
@@ -24,6 +24,11 @@ from threadline_memory.vectors import Vectors
 WATCH_SECONDS = 1.0
 OUTAGE_SECONDS = 5.0
 """After Postgres has been away this long, the toolboxes take no more calls."""
+
+START_SECONDS = 20.0
+"""How long the projector, which starts beside this service, may take to create the tables."""
+
+_PING = "select from memory_scopes limit 0"
 
 
 @asynccontextmanager
@@ -52,8 +57,8 @@ async def serve(
         await exits.enter_async_context(replying(store.bus, store.subjects.memory_calls, MemoryRequest, answer, drain))
         exits.push_async_callback(tasks.cancel)
         await _take_calls(store, executor, toolboxes)
-        tasks.spawn(upkeep.run())
-        tasks.spawn(_rest_during_outages(store, database, executor, toolboxes))
+        tasks.spawn(_once_tables_exist(database, upkeep.run))
+        tasks.spawn(_once_tables_exist(database, partial(_rest_during_outages, store, database, executor, toolboxes)))
         # If the store is full, registering goes on behind the service.
         await asyncio.wait([tasks.spawn(_register(store, toolboxes))], timeout=WATCH_SECONDS)
         yield [toolbox.name for toolbox in toolboxes]
@@ -80,11 +85,23 @@ async def _take_calls(store: Store, executor: Executor, toolboxes: Sequence[Tool
         await executor.serve_toolbox(toolbox.name, toolbox.perform)
 
 
+async def _once_tables_exist(database: Database, work: Callable[[], Awaitable[None]]) -> None:
+    """Or after `START_SECONDS`, when the work will say that they do not."""
+    with suppress(TimeoutError, UnavailableError):
+        async with asyncio.timeout(START_SECONDS):
+            while True:
+                with suppress(MissingTableError):
+                    await database.rows(_PING)
+                    break
+                await asyncio.sleep(WATCH_SECONDS)
+    await work()
+
+
 async def _rest_during_outages(
     store: Store, database: Database, executor: Executor, toolboxes: Sequence[Toolbox]
 ) -> None:
     """With no executor, a run says what it waits for and frees its slot, so agents without memory are not starved."""
-    ping = partial(database.rows, "select from memory_scopes limit 0")
+    ping = partial(database.rows, _PING)
     while True:
         with suppress(UnavailableError):
             while True:

@@ -23,9 +23,9 @@ BATCH = 1000
 MAX_NOTED = 10_000
 TIDY_AFTER = 5000
 
-# The table's oid changes with each rebuild, and the reading then starts again.
+# The table's file changes with each rebuild and each restore, and the reading then starts again.
 _MOVED = """
-select 'commits'::regclass::oid, subject, sequence from (select) as always left join (
+select pg_relation_filenode('commits'), subject, sequence from (select) as always left join (
     select subject, sequence from commits
     where strpos(subject, '.%%%%') > 0 and sequence > %(after)s order by sequence limit %(limit)s
 ) as moved on true
@@ -111,7 +111,7 @@ class Upkeep:
 async def _repeat(what: str, work: Callable[[], Awaitable[bool]], longest_pause: float) -> None:
     """`work` says whether there is more to do at once.
 
-    A trouble is logged once, if it lasts for a second try. As a stack starts, the tables and the llm service are late.
+    A trouble is logged once, if it lasts for a second try. As a stack starts, the llm service is late.
     """
     last_reason, logged, pause = "", "", PAUSE_SECONDS
     while True:

@@ -1,0 +1,64 @@
+"""What the memory service does between requests."""
+
+import pytest
+from structlog.testing import capture_logs
+
+from tests.support.waiting import until
+from threadline.archive.restoring import restore
+from threadline_memory import database, service, upkeep
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(upkeep, "PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(service, "WATCH_SECONDS", 0.02)
+
+
+@pytest.fixture
+def failures(monkeypatch):
+    """One for each statement that has found no tables."""
+    failures, rows = [], database.Database.rows
+
+    async def counted(*arguments):
+        try:
+            return await rows(*arguments)
+        except database.MissingTableError as error:
+            failures.append(error)
+            raise
+
+    monkeypatch.setattr(database.Database, "rows", counted)
+    return failures
+
+
+async def test_a_projector_that_starts_later_is_no_cause_for_a_warning(bare, failures):
+    with capture_logs() as logs:
+        await bare.add()
+        await until(lambda: len(failures) > 10)
+        await bare.add_projector()
+        await bare.client.memory(user="ann").remember("diet", "Vegan.")
+    assert "not in Postgres yet" not in str(logs)
+
+
+async def test_one_that_never_starts_is(bare, monkeypatch):
+    monkeypatch.setattr(service, "START_SECONDS", 0.05, raising=False)
+    with capture_logs() as logs:
+        await bare.add()
+        await until(lambda: "not in Postgres yet" in str(logs))
+
+
+async def test_after_a_restore_the_tables_fill_again_though_nobody_asks(services):
+    store, replica = services.store, await services.add()
+    for _ in range(20):  # A restored log has no gaps, so its sequences are lower.
+        await store.bus.append(store.subjects.trial_write, b"")
+    await services.client.memory(user="ann").remember("diet", "Vegan.")
+    await services.tables.caught_up()
+    await replica.aclose()
+    await store.bus.request(f"$JS.API.STREAM.DELETE.{store.subjects.LOG}", b"", 5)
+    await store.declare()
+
+    with capture_logs() as logs:
+        services.tables.rows("update memory_scopes set sequence = 1")  # So that it shows when it has read the old log.
+        await services.add()
+        await until(lambda: "passed over a scope" in str(logs))
+    assert (await restore(store, services.url)).journals == 1
+    await services.tables.become("select key from memories", ["diet"])
