@@ -1,7 +1,9 @@
 """Background tasks that are never lost, and the one place that retries."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from contextvars import Context
 from typing import Any, TypeVar
 
@@ -53,6 +55,21 @@ class Tasks:
             task.cancel()
         if self._running:
             await asyncio.wait(list(self._running), timeout=1)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """As `asyncio.to_thread`, whose threads the process would wait for as it ends."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def wait_from_thread(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:

@@ -12,6 +12,7 @@ from threadline.core.values import as_text, encode
 from threadline.errors import InvalidError, UnavailableError
 from threadline.memory.requests import PastRun, Scope
 from threadline.store import Store
+from threadline.tables import end_of_log
 from threadline_memory.database import Database
 from threadline_memory.full_text import weights
 from threadline_memory.words import searchable
@@ -97,11 +98,10 @@ class Conversations:
         ]
 
     async def _await_projector(self) -> None:
-        subjects, loop = self._store.subjects, asyncio.get_running_loop()
-        last = await self._store.bus.last(subjects.LOG, subjects.every_log)
+        end, loop = await end_of_log(self._store), asyncio.get_running_loop()
         deadline = loop.time() + CATCH_UP_SECONDS
         query = "select from progress where stream = 'log' and sequence >= %(end)s"
-        while last and not await self._database.rows(query, {"end": last.sequence}):
+        while end and not await self._database.rows(query, {"end": end}):
             if loop.time() > deadline:
                 raise UnavailableError("The projector is behind, so conversations would be missed. Check that it runs.")
             await asyncio.sleep(POLL_SECONDS)

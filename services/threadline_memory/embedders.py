@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from threadline.core.values import Failure, encode
 from threadline.embeddings import EMBED_SECONDS, Embed, Embedded
 from threadline.errors import SetupError
 from threadline.store import Store
+from threadline.tasks import in_thread
 
 Embedder = Callable[[list[str]], Awaitable[Embedded]]
 
@@ -50,7 +49,7 @@ class LocalModel:
 
     async def embed(self, texts: list[str]) -> Embedded:
         # A download outlasts the search that began it, and must not keep the process from ending.
-        loading = self._loading = self._loading or _in_daemon_thread(self._load)
+        loading = self._loading = self._loading or asyncio.ensure_future(in_thread(self._load))
         try:
             model = await asyncio.shield(loading)
             vectors = await asyncio.to_thread(lambda: [vector.tolist() for vector in model.embed(texts)])
@@ -69,17 +68,3 @@ class LocalModel:
             TextEmbedding.add_custom_model(self._name, PoolingType.MEAN, True, ModelSource(hf=self._name), dim=0)
         cache = os.environ.get("FASTEMBED_CACHE_PATH") or platformdirs.user_cache_path("threadline") / "embeddings"
         return TextEmbedding(self._name, str(cache), specific_model_path=self._path and str(self._path))
-
-
-def _in_daemon_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
-    done: Future[Any] = Future()
-    done.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            done.set_result(work())
-        except Exception as error:
-            done.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return asyncio.wrap_future(done)

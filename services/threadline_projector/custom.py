@@ -12,12 +12,12 @@ import psycopg
 from psycopg import sql
 
 from threadline.errors import ConflictError, NewerFormatError, SetupError
+from threadline.postgres import connect, rows_of
 from threadline.projections import Projection
 from threadline.store import Store
 from threadline_projector.batches import Item, read_through
 from threadline_projector.copies import is_erased
 from threadline_projector.custom_tables import CustomTables, ProjectionError, mark_of, schema_of
-from threadline_projector.database import connect, rows_of
 from threadline_projector.projection import PAUSE_SECONDS
 from threadline_projector.side_loop import SideLoop
 

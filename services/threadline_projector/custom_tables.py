@@ -16,10 +16,10 @@ from threadline.core.thread import Address
 from threadline.core.tombstones import is_tombstone
 from threadline.core.values import digest
 from threadline.errors import SetupError, ThreadlineError
+from threadline.postgres import claim_schema, connect, rows_of
 from threadline.projections import LoggedEvent, Projection
 from threadline.store.subjects import address_of, journal_of
 from threadline_projector.batches import Item
-from threadline_projector.database import connect, rows_of
 
 EVENT_SECONDS = 30
 """The longest that the user's function may take over one event."""
@@ -94,11 +94,9 @@ class CustomTables:
         connection = await connect(conninfo, schema, 2 * EVENT_SECONDS)
         try:
             async with connection.transaction():
-                await connection.execute(
-                    "select pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"threadline {schema}"]
-                )
+                await claim_schema(connection, schema)
                 if not await exists(connection, namespace, projection.name, schema):
-                    await _create(connection, namespace, schema, projection)
+                    await _create(connection, namespace, projection)
         except BaseException:
             await connection.close()
             raise
@@ -181,10 +179,7 @@ class CustomTables:
             )
 
 
-async def _create(connection: AsyncConnection, namespace: str, schema: str, projection: Projection) -> None:
-    # Asking first lets a role that may not create schemas use one that was made for it.
-    if not await rows_of(connection, "select 1 from pg_namespace where nspname = %s", [schema]):
-        await connection.execute(sql.SQL("create schema {}").format(sql.Identifier(schema)))
+async def _create(connection: AsyncConnection, namespace: str, projection: Projection) -> None:
     await connection.execute(_CREATE)
     named = [namespace, projection.name, _fingerprint(projection)]
     await connection.execute("insert into _projection (namespace, name, tables) values (%s, %s, %s)", named)

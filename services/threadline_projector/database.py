@@ -7,18 +7,15 @@ from typing import Any, NamedTuple, Self
 
 import psycopg
 from msgspec import Struct
-from psycopg import AsyncConnection, sql
+from psycopg import AsyncConnection
 from psycopg.types.json import Json, Jsonb
 
 from threadline.bus import Stored
 from threadline.core.values import encode
 from threadline.errors import SetupError, ThreadlineError, UnavailableError
-from threadline.postgres import without_nul
+from threadline.postgres import connect, without_nul
 from threadline_projector.rows import Changes
 from threadline_projector.schema import VERSION, check_version, migrate
-
-FROZEN_SECONDS = 10
-"""How long a process that freezes in the middle of a migration or a swap keeps the others out."""
 
 # The SQLSTATE classes that blame the data: cardinality, bad value, constraint, and over a limit.
 _DATA_FAULTS = ("21", "22", "23", "54")
@@ -57,21 +54,6 @@ class Problem(Struct):
     thread: str
     code: str
     detail: str
-
-
-async def connect(conninfo: str, schema: str, frozen_seconds: int = FROZEN_SECONDS) -> AsyncConnection:
-    connection = await AsyncConnection.connect(conninfo, autocommit=True)
-    try:
-        session = sql.SQL("set search_path = {}; set idle_in_transaction_session_timeout = {}; set jit = off")
-        await connection.execute(session.format(sql.Identifier(schema), f"{frozen_seconds}s"))
-    except BaseException:
-        await connection.close()
-        raise
-    return connection
-
-
-async def rows_of(connection: AsyncConnection, query: Any, parameters: Any = None) -> list[tuple[Any, ...]]:
-    return await (await connection.execute(query, parameters)).fetchall()
 
 
 @contextmanager

@@ -19,13 +19,13 @@ from psycopg import AsyncConnection, sql
 from threadline.bus import Stored
 from threadline.core.values import digest
 from threadline.errors import ConflictError, NewerFormatError, SetupError, UnavailableError
-from threadline.postgres import connection_string
+from threadline.postgres import connect, connection_string, rows_of, schema_exists
 from threadline.projections import Projection as Declared
 from threadline.store import Store
 from threadline.tables import end_of_log
 from threadline_projector import custom, custom_tables
 from threadline_projector.copies import HEADER_BYTES, is_lost, is_piece_lost
-from threadline_projector.database import Database, connect, explained, rows_of
+from threadline_projector.database import Database, explained
 from threadline_projector.projection import HaltedError, Projection
 from threadline_projector.schema import migrate
 from threadline_projector.swap import Swap
@@ -108,11 +108,11 @@ async def rebuild(
 
 async def sweep_leftovers(conninfo: str, namespace: str) -> None:
     """A rebuild that was killed leaves a schema which no erasure would reach. Runs until it is cancelled."""
-    query, staging = "select 1 from pg_namespace where nspname = %s", staging_schema(namespace)
+    staging = staging_schema(namespace)
     while True:
         with suppress(psycopg.Error):
             async with await connect(conninfo, namespace) as connection:
-                while not await rows_of(connection, query, [staging]):
+                while not await schema_exists(connection, staging):
                     await asyncio.sleep(SWEEP_SECONDS)
                 if (await rows_of(connection, _LOCK, [staging]))[0][0]:
                     await _drop(connection, staging)

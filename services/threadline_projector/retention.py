@@ -7,12 +7,12 @@ import asyncio
 
 import psycopg
 import structlog
-from psycopg import AsyncConnection, sql
 
 from threadline.core.thread import Address
 from threadline.erasure.eraser import Eraser
 from threadline.erasure.receipts import Target
 from threadline.errors import DamagedError, ErasedError, NewerFormatError, ThreadlineError
+from threadline.postgres import connect, rows_of
 from threadline.store import Store
 
 log = structlog.get_logger()
@@ -56,17 +56,16 @@ class Retention:
     async def sweep(self) -> None:
         """The lock only saves work: two replicas that erase the same thread do no harm."""
         schema, before = self._store.subjects.namespace, self._store.bus.now() - self._seconds
-        async with await AsyncConnection.connect(self._conninfo, autocommit=True) as connection:
-            await connection.execute(sql.SQL("set search_path = {}").format(sql.Identifier(schema)))
+        async with await connect(self._conninfo, schema) as connection:
             lock = "select where pg_try_advisory_lock(hashtextextended(%s, 0))"
             if not (await connection.execute(lock, [f"threadline retention {schema}"])).rowcount:
                 return
             was_unfinished, self._may_be_unfinished = self._may_be_unfinished, True
             if was_unfinished:
-                for (tenant,) in await (await connection.execute(_TENANTS)).fetchall():
+                for (tenant,) in await rows_of(connection, _TENANTS):
                     await self._finish(self._eraser(tenant))
             page = {"before": before, "thread": "", "tenant": "", "limit": BATCH}
-            while rows := await (await connection.execute(_IDLE, page)).fetchall():
+            while rows := await rows_of(connection, _IDLE, page):
                 await self._expire([Address(*row) for row in rows], before)
                 page["tenant"], page["thread"] = rows[-1]
             self._may_be_unfinished = False

@@ -2,9 +2,10 @@
 
 from importlib.resources import files
 
-from psycopg import AsyncConnection, sql
+from psycopg import AsyncConnection
 
 from threadline.errors import SetupError
+from threadline.postgres import claim_schema, rows_of
 
 MIGRATIONS = {
     int(file.name.partition("_")[0]): file
@@ -14,23 +15,33 @@ MIGRATIONS = {
 VERSION = max(MIGRATIONS)
 
 _LEDGER = """
-create table if not exists migrations (version integer primary key, applied_at timestamptz not null default now())
+create table if not exists migrations (
+    version integer primary key, applied_at timestamptz not null default now(), tables text[] not null default '{}'
+)
+"""
+# Users may keep tables of their own in the schema, and a restore must empty only those that a migration made.
+_RECORD = """
+insert into migrations (version, tables)
+select %s, array(
+    select relname::text from pg_class
+    where relnamespace = (select oid from pg_namespace where nspname = current_schema()) and relkind = 'r'
+        and xmin = pg_current_xact_id()::xid
+    except select unnest(tables) from migrations
+    order by 1
+)
 """
 
 
 async def migrate(connection: AsyncConnection, schema: str) -> None:
     """Bring `schema`, which is the connection's search path, up to `VERSION`. Safe in many replicas at once."""
     async with connection.transaction():
-        await connection.execute("select pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"threadline {schema}"])
-        # Asking first lets a role that may not create schemas use one that was made for it.
-        found = await connection.execute("select from pg_namespace where nspname = %s::name", [schema])
-        if not found.rowcount:
-            await connection.execute(sql.SQL("create schema {}").format(sql.Identifier(schema)))
-        version = await _version(connection)
+        await claim_schema(connection, schema)
+        await connection.execute(_LEDGER)
+        ((version,),) = await rows_of(connection, "select coalesce(max(version), 0) from migrations")
         check_version(version, schema)
         for number in sorted(number for number in MIGRATIONS if number > version):
             await connection.execute(MIGRATIONS[number].read_bytes())
-            await connection.execute("insert into migrations (version) values (%s)", [number])
+            await connection.execute(_RECORD, [number])
 
 
 def check_version(version: int, schema: str) -> None:
@@ -39,9 +50,3 @@ def check_version(version: int, schema: str) -> None:
             f"The Postgres schema {schema!r} is at version {version}, and this projector knows up to {VERSION}. "
             "Upgrade Threadline."
         )
-
-
-async def _version(connection: AsyncConnection) -> int:
-    await connection.execute(_LEDGER)
-    cursor = await connection.execute("select version from migrations")
-    return max((version for (version,) in await cursor.fetchall()), default=0)

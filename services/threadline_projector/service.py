@@ -14,7 +14,7 @@ from threadline.postgres import connection_string
 from threadline.projections import Projection as Declared
 from threadline.store import Store
 from threadline.tables import Tables
-from threadline.tasks import Tasks
+from threadline.tasks import Tasks, in_thread
 from threadline.telemetry.instruments import instruments
 from threadline_projector import custom
 from threadline_projector.custom_tables import ProjectionError
@@ -22,7 +22,6 @@ from threadline_projector.database import Database, UnfitError
 from threadline_projector.projection import HaltedError, Projection
 from threadline_projector.rebuild import sweep_leftovers
 from threadline_projector.retention import Retention
-from threadline_projector.side_loop import in_thread
 
 log = structlog.get_logger()
 

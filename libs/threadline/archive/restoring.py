@@ -22,7 +22,7 @@ from threadline.bus import Stored
 from threadline.core.events import Blob
 from threadline.core.thread import Address
 from threadline.errors import DamagedError, NotFoundError, UnavailableError
-from threadline.postgres import connection_string
+from threadline.postgres import connect, connection_string, rows_of
 from threadline.store import Store
 from threadline.store.blobs import describe
 
@@ -31,15 +31,10 @@ ROWS_AT_ONCE = 64
 
 _TABLES = """
 select relname from pg_class
-where relnamespace = current_schema()::regnamespace and relkind = 'r' and (
-    relname ~ '^memory_vectors_[0-9a-f]{12}$' or relname in (
-        'commits', 'blobs', 'problems', 'threads', 'run_records', 'steps', 'history_edits', 'summaries',
-        'state_changes', 'state_conflicts', 'waiting', 'erased_threads',
-        'memory_scopes', 'memories', 'memory_words', 'memory_writes', 'run_words'
-    )
-)
+where relnamespace = (select oid from pg_namespace where nspname = current_schema()) and relkind = 'r'
+    and (relname ~ '^memory_vectors_[0-9a-f]{12}$' or relname in (select unnest(tables) from migrations))
+    and relname not in ('migrations', 'progress')
 """
-"""By name, since users may keep tables of their own in the schema."""
 
 
 async def restore(store: Store, database_url: str, *, set_aside: Location | None = None) -> Imported:
@@ -47,8 +42,7 @@ async def restore(store: Store, database_url: str, *, set_aside: Location | None
     await store.declare()
     schema = store.subjects.namespace
     try:
-        async with await AsyncConnection.connect(connection_string(database_url, "restore"), autocommit=True) as tables:
-            await tables.execute(sql.SQL("set search_path = {}").format(sql.Identifier(schema)))
+        async with await connect(connection_string(database_url, "restore"), schema, frozen_seconds=0) as tables:
             with tempfile.TemporaryFile() as file:
                 return await _restore(store, tables, file, set_aside)
     except psycopg.errors.UndefinedTable:
@@ -128,5 +122,5 @@ async def _empty(tables: AsyncConnection) -> None:
     async with tables.transaction():
         # First, as the projector does, so that the two cannot deadlock.
         await tables.execute("update progress set sequence = 0, halted = null, updated_at = now()")
-        names = [sql.Identifier(name) for (name,) in await (await tables.execute(_TABLES)).fetchall()]
+        names = [sql.Identifier(name) for (name,) in await rows_of(tables, _TABLES)]
         await tables.execute(sql.SQL("truncate {}").format(sql.SQL(", ").join(names)))

@@ -12,7 +12,7 @@ from psycopg import AsyncConnection, sql
 from threadline.core.thread import Address
 from threadline.erasure.survey import MEMORY
 from threadline.errors import UnavailableError
-from threadline.postgres import connection_string
+from threadline.postgres import connect, connection_string, rows_of
 from threadline.store.subjects import JournalName, Subjects
 
 POLL_SECONDS = 0.1
@@ -61,9 +61,9 @@ class Tables:
     async def _left(
         self, connection: AsyncConnection, threads: Collection[str], stones: Mapping[JournalName, int], through: int
     ) -> str | None:
-        if (await _rows(connection, "select sequence from progress where stream = 'log'"))[0][0] < through:
+        if (await rows_of(connection, "select sequence from progress where stream = 'log'"))[0][0] < through:
             return "The projector has not come to the tombstones. `threadline status` shows if it runs."
-        if behind := await _rows(connection, "select name from projections() where sequence < %s", [through]):
+        if behind := await rows_of(connection, "select name from projections() where sequence < %s", [through]):
             return f"The projection {behind[0][0]!r} has not come to the tombstones. `threadline verify` may say why."
         for kind, owner, sequence, _ in await self._scopes(connection, stones):
             if sequence < stones[JournalName(self._tenant, f"{MEMORY}{kind}", owner)]:
@@ -77,27 +77,23 @@ class Tables:
         parts = [subject.split(".", 2)[2] for subject in subjects]
         parameters = {"tenant": self._tenant, "threads": list(threads), "subjects": subjects, "parts": parts}
         queries: dict[str, Any] = dict(_COUNTS)
-        for (table,) in await _rows(connection, "select thread_tables(current_schema())"):
+        for (table,) in await rows_of(connection, "select thread_tables(current_schema())"):
             queries[table] = sql.SQL(_OF_THREADS).format(sql.Identifier(table))
-        return Counter({table: (await _rows(connection, query, parameters))[0][0] for table, query in queries.items()})
+        return Counter(
+            {table: (await rows_of(connection, query, parameters))[0][0] for table, query in queries.items()}
+        )
 
     async def _scopes(self, connection: AsyncConnection, journals: Collection[JournalName]) -> list[tuple[Any, ...]]:
         scopes = [each for each in journals if each.kind.startswith(MEMORY)]
         kinds, owners = [each.kind.removeprefix(MEMORY) for each in scopes], [each.name for each in scopes]
-        return await _rows(connection, _SCOPES, [self._tenant, kinds, owners])
+        return await rows_of(connection, _SCOPES, [self._tenant, kinds, owners])
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[AsyncConnection]:
         if not self._conninfo:
             raise UnavailableError("There is no address for it. Set THREADLINE_DATABASE_URL.")
         try:
-            async with await AsyncConnection.connect(self._conninfo, autocommit=True) as connection:
-                schema = sql.Identifier(self._subjects.namespace)
-                await connection.execute(sql.SQL("set search_path = {}").format(schema))
+            async with await connect(self._conninfo, self._subjects.namespace) as connection:
                 yield connection
         except psycopg.Error as error:
             raise UnavailableError(f"It did not answer ({str(error).splitlines()[0]}).") from None
-
-
-async def _rows(connection: AsyncConnection, query: Any, parameters: Any = None) -> list[tuple[Any, ...]]:
-    return await (await connection.execute(query, parameters)).fetchall()

@@ -14,6 +14,7 @@ create table memory_scopes (
     events bigint not null default 0,
     size bigint not null default 0
 );
+create index memory_scopes_by_owner on memory_scopes (tenant, kind, owner);
 
 create table memories (
     scope uuid not null references memory_scopes on delete cascade,
