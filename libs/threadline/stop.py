@@ -8,8 +8,8 @@ import msgspec
 from threadline.core.commands import check_seconds
 from threadline.core.messages import ToolCall
 from threadline.errors import InvalidError, SetupError
-from threadline.matching import Pattern, ToolNames
 from threadline.plugins.contexts import TurnEnd
+from threadline.plugins.matching import Pattern, ToolNames
 from threadline.plugins.stopping import AllOf, AnyOf, Condition, Until
 
 __all__ = [

@@ -10,7 +10,7 @@ import litestar
 from litestar.connection import ASGIConnection
 
 from threadline.client import Client
-from threadline.tables import Tables
+from threadline.postgres.tables import Tables
 from threadline_gateway.access import Access
 from threadline_gateway.metrics import Metrics
 from threadline_gateway.rates import Rates

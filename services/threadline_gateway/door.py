@@ -11,9 +11,9 @@ from litestar.handlers import BaseRouteHandler
 from threadline.client import Client
 from threadline.errors import BusyError, ThreadlineError
 from threadline.logs import ABOUT
+from threadline.postgres.tables import Tables
 from threadline.store import Store
 from threadline.store.subjects import DEFAULT_TENANT
-from threadline.tables import Tables
 from threadline_gateway.access import Access
 from threadline_gateway.context import Connection, Context, context_of
 from threadline_gateway.metrics import Metrics

@@ -9,9 +9,9 @@ from litestar.response.base import ASGIResponse
 from msgspec import Struct
 
 from threadline.errors import StoreFullError, UnavailableError
+from threadline.postgres.tables import end_of_log
 from threadline.presence import PING_SECONDS, service_is_up
 from threadline.store import Store
-from threadline.tables import end_of_log
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.replies import json_reply
 from threadline_gateway.roles import OPEN, needs

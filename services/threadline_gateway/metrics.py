@@ -4,8 +4,8 @@ import asyncio
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from threadline.postgres.tables import Tables
 from threadline.store import Store
-from threadline.tables import Tables
 from threadline.telemetry.instruments import instruments
 from threadline.telemetry.lag import lag_gauges
 from threadline.telemetry.meters import SECONDS, inbox_gauges

@@ -4,8 +4,8 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
+from threadline.postgres.tables import Tables
 from threadline.store import Store
-from threadline.tables import Tables
 from threadline.tasks import Tasks
 from threadline_gateway.access import Access
 from threadline_gateway.app import App

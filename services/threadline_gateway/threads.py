@@ -8,12 +8,12 @@ from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp
 from msgspec import Meta, Struct
 
-from threadline import listings
 from threadline.core.messages import Message
 from threadline.core.runs import Status
 from threadline.core.values import MAX_VALUE_BYTES, encode
 from threadline.errors import NotFoundError
-from threadline.listings import Filter, Page, RunSummary, ThreadSummary
+from threadline.postgres import listings
+from threadline.postgres.listings import Filter, Page, RunSummary, ThreadSummary
 from threadline_gateway.context import Request, context_of
 from threadline_gateway.downloads import download
 from threadline_gateway.incoming import (

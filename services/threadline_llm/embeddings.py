@@ -9,8 +9,8 @@ import msgspec
 from threadline.config import PASSTHROUGH
 from threadline.config.models import Model
 from threadline.core.values import Failure, encode
-from threadline.embeddings import EMBED_SECONDS, MAX_TEXTS, Embed, Embedded
 from threadline.errors import SetupError
+from threadline.memory.embeddings import EMBED_SECONDS, MAX_TEXTS, Embed, Embedded
 from threadline_llm import failures
 from threadline_llm.access import Access
 from threadline_llm.endpoint import Endpoint

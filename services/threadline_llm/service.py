@@ -7,8 +7,8 @@ from threadline.calls import Call, ModelRequest
 from threadline.config import Config
 from threadline.core.steps import ModelReply
 from threadline.core.values import Failure
-from threadline.embeddings import Embed
 from threadline.executor import Executor
+from threadline.memory.embeddings import Embed
 from threadline.replies import replying
 from threadline.store import Store
 from threadline_llm.completion import Completion

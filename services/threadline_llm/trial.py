@@ -8,8 +8,8 @@ from threadline.config import Config
 from threadline.config.models import parse_model
 from threadline.core.messages import Message, Prompt, Text
 from threadline.core.values import Failure
-from threadline.embeddings import Embed
 from threadline.errors import SetupError
+from threadline.memory.embeddings import Embed
 from threadline_llm.access import access_to
 from threadline_llm.embeddings import Embeddings
 from threadline_llm.endpoint import Endpoint

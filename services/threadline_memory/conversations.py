@@ -11,8 +11,8 @@ from psycopg import sql
 from threadline.core.values import as_text, encode
 from threadline.errors import InvalidError, UnavailableError
 from threadline.memory.requests import PastRun, Scope
+from threadline.postgres.tables import end_of_log
 from threadline.store import Store
-from threadline.tables import end_of_log
 from threadline_memory.database import Database
 from threadline_memory.full_text import weights
 from threadline_memory.words import searchable

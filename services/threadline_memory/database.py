@@ -9,7 +9,7 @@ from psycopg import AsyncConnection, sql
 from psycopg_pool import AsyncConnectionPool
 
 from threadline.errors import UnavailableError
-from threadline.postgres import connection_string
+from threadline.postgres.connections import connection_string
 
 CONNECTIONS = 8
 CONNECT_SECONDS = 3.0

@@ -12,8 +12,8 @@ import platformdirs
 
 from threadline.config.sections import LOCAL_EMBEDDINGS
 from threadline.core.values import Failure, encode
-from threadline.embeddings import EMBED_SECONDS, Embed, Embedded
 from threadline.errors import SetupError
+from threadline.memory.embeddings import EMBED_SECONDS, Embed, Embedded
 from threadline.store import Store
 from threadline.tasks import in_thread
 

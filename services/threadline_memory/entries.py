@@ -9,7 +9,7 @@ from psycopg import sql
 from threadline.bus import Bus
 from threadline.core.values import encode
 from threadline.memory.requests import MemoryEntry, Query, Scope
-from threadline.postgres import without_nul
+from threadline.postgres.connections import without_nul
 from threadline_memory.database import Database
 from threadline_memory.scopes import id_of
 

@@ -12,7 +12,7 @@ from threadline.errors import ConflictError, DamagedError, ErasedError, Unavaila
 from threadline.memory.events import FORMAT, Forgotten, MemoryEvent, Remembered
 from threadline.memory.options import SCOPE_KINDS
 from threadline.memory.requests import Forget, Remember, Scope
-from threadline.postgres import without_nul
+from threadline.postgres.connections import without_nul
 from threadline.store import Store
 from threadline.store.journals import START, Erasure, Journal, JournalCommit, Journals, Place
 from threadline.store.log import FencedError

@@ -12,7 +12,7 @@ import psycopg
 from psycopg import sql
 
 from threadline.errors import ConflictError, NewerFormatError, SetupError
-from threadline.postgres import connect, rows_of
+from threadline.postgres.connections import connect, rows_of
 from threadline.projections import Projection
 from threadline.store import Store
 from threadline_projector.batches import Item, read_through

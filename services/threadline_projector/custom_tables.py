@@ -16,7 +16,7 @@ from threadline.core.thread import Address
 from threadline.core.tombstones import is_tombstone
 from threadline.core.values import digest
 from threadline.errors import SetupError, ThreadlineError
-from threadline.postgres import claim_schema, connect, rows_of
+from threadline.postgres.connections import claim_schema, connect, rows_of
 from threadline.projections import LoggedEvent, Projection
 from threadline.store.subjects import address_of, journal_of
 from threadline_projector.batches import Item

@@ -13,7 +13,7 @@ from psycopg.types.json import Json, Jsonb
 from threadline.bus import Stored
 from threadline.core.values import encode
 from threadline.errors import SetupError, ThreadlineError, UnavailableError
-from threadline.postgres import connect, without_nul
+from threadline.postgres.connections import connect, without_nul
 from threadline_projector.rows import Changes
 from threadline_projector.schema import VERSION, check_version, migrate
 

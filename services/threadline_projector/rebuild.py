@@ -19,10 +19,10 @@ from psycopg import AsyncConnection, sql
 from threadline.bus import Stored
 from threadline.core.values import digest
 from threadline.errors import ConflictError, NewerFormatError, SetupError, UnavailableError
-from threadline.postgres import connect, connection_string, rows_of, schema_exists
+from threadline.postgres.connections import connect, connection_string, rows_of, schema_exists
+from threadline.postgres.tables import end_of_log
 from threadline.projections import Projection as Declared
 from threadline.store import Store
-from threadline.tables import end_of_log
 from threadline_projector import custom, custom_tables
 from threadline_projector.copies import HEADER_BYTES, is_lost, is_piece_lost
 from threadline_projector.database import Database, explained

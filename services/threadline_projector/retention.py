@@ -12,7 +12,7 @@ from threadline.core.thread import Address
 from threadline.erasure.eraser import Eraser
 from threadline.erasure.receipts import Target
 from threadline.errors import DamagedError, ErasedError, NewerFormatError, ThreadlineError
-from threadline.postgres import connect, rows_of
+from threadline.postgres.connections import connect, rows_of
 from threadline.store import Store
 
 log = structlog.get_logger()

@@ -5,7 +5,7 @@ from importlib.resources import files
 from psycopg import AsyncConnection
 
 from threadline.errors import SetupError
-from threadline.postgres import claim_schema, rows_of
+from threadline.postgres.connections import claim_schema, rows_of
 
 MIGRATIONS = {
     int(file.name.partition("_")[0]): file

@@ -10,10 +10,10 @@ import psycopg
 import structlog
 
 from threadline.errors import SetupError, ThreadlineError
-from threadline.postgres import connection_string
+from threadline.postgres.connections import connection_string
+from threadline.postgres.tables import Tables
 from threadline.projections import Projection as Declared
 from threadline.store import Store
-from threadline.tables import Tables
 from threadline.tasks import Tasks, in_thread
 from threadline.telemetry.instruments import instruments
 from threadline_projector import custom

@@ -10,7 +10,7 @@ from typing import Any
 from psycopg import AsyncConnection, sql
 
 from threadline.errors import ConflictError
-from threadline.postgres import rows_of
+from threadline.postgres.connections import rows_of
 
 LOCK_MILLISECONDS = 500
 """Readers queue behind a lock that is waited for. This is also too short for one to be taken for a deadlock."""

@@ -11,7 +11,7 @@ from tests.support.provider import Error, Reply, calls
 from threadline import Agent, tool, workflow
 from threadline.client import Client
 from threadline.logs import LogEntry
-from threadline.tables import Tables
+from threadline.postgres.tables import Tables
 from threadline.telemetry.recent import Ring
 from threadline_gateway.console import figures
 from threadline_gateway.console.charts import charts_of

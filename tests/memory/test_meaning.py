@@ -12,7 +12,7 @@ from tests.projector.conftest import Tables
 from tests.support.waiting import until
 from threadline.config import load_config
 from threadline.core.values import encode
-from threadline.embeddings import Embed
+from threadline.memory.embeddings import Embed
 from threadline_memory import operations
 from threadline_memory.embedders import embedder_for
 from threadline_memory.words import searchable, text_of

@@ -4,12 +4,12 @@ import pytest
 
 import threadline_projector.service
 from tests.support.provider import calls
-from threadline import listings
 from threadline.agents import Agent
 from threadline.client import Client
 from threadline.errors import InvalidError
-from threadline.listings import Filter, find_thread, list_runs, list_threads
-from threadline.tables import Tables
+from threadline.postgres import listings
+from threadline.postgres.listings import Filter, find_thread, list_runs, list_threads
+from threadline.postgres.tables import Tables
 from threadline.tools import tool
 
 

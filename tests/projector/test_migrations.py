@@ -3,7 +3,7 @@ import asyncio
 import psycopg
 import pytest
 
-from threadline.postgres import connect
+from threadline.postgres.connections import connect
 from threadline_projector import schema
 
 

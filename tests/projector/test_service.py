@@ -13,7 +13,7 @@ from tests.projector.conftest import finish_runs
 from tests.projector.histories import History
 from tests.support.waiting import until
 from threadline.errors import SetupError
-from threadline.postgres import connection_string
+from threadline.postgres.connections import connection_string
 from threadline_cli.stack.servers import PostgresServer
 from threadline_projector.service import serve
 

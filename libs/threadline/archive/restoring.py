@@ -22,7 +22,7 @@ from threadline.bus import Stored
 from threadline.core.events import Blob
 from threadline.core.thread import Address
 from threadline.errors import DamagedError, NotFoundError, UnavailableError
-from threadline.postgres import connect, connection_string, rows_of
+from threadline.postgres.connections import connect, connection_string, rows_of
 from threadline.store import Store
 from threadline.store.blobs import describe
 

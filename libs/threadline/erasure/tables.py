@@ -12,7 +12,7 @@ from psycopg import AsyncConnection, sql
 from threadline.core.thread import Address
 from threadline.erasure.survey import MEMORY
 from threadline.errors import UnavailableError
-from threadline.postgres import connect, connection_string, rows_of
+from threadline.postgres.connections import connect, connection_string, rows_of
 from threadline.store.subjects import JournalName, Subjects
 
 POLL_SECONDS = 0.1

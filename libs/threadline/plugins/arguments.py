@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from threadline.errors import SetupError
-from threadline.matching import Pattern
+from threadline.plugins.matching import Pattern
 
 Test = Callable[[Any], bool | None]
 

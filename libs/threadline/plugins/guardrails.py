@@ -12,11 +12,11 @@ import msgspec
 from threadline.core.loop.definition import ASK_HUMAN
 from threadline.core.values import as_text
 from threadline.errors import InvalidError, SetupError
-from threadline.matching import Pattern, ToolNames
 from threadline.plugins.base import Plugin
 from threadline.plugins.calling import call, name_of
 from threadline.plugins.contexts import ModelResponse, RunContext, RunEnd, ToolRequest, ToolResponse
 from threadline.plugins.decisions import Block, Deny, Retry
+from threadline.plugins.matching import Pattern, ToolNames
 
 Subject = Literal["input", "output", "arguments"]
 Action = Literal["block", "rewrite", "retry"]

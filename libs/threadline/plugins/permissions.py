@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from threadline.errors import SetupError
-from threadline.matching import ToolNames
 from threadline.plugins.arguments import Conditions
 from threadline.plugins.base import Plugin
 from threadline.plugins.calling import holds
 from threadline.plugins.contexts import ToolRequest
 from threadline.plugins.decisions import Ask, Deny
+from threadline.plugins.matching import ToolNames
 
 Effect = Literal["allow", "ask", "deny"]
 BY_STRICTNESS: tuple[Effect, ...] = ("allow", "ask", "deny")

@@ -5,11 +5,11 @@ from itertools import takewhile
 from typing import Any
 
 from threadline.errors import SetupError
-from threadline.matching import ToolNames
 from threadline.plugins.base import Plugin
 from threadline.plugins.calling import holds, text_from
 from threadline.plugins.contexts import RunContext
 from threadline.plugins.instructions import Writer
+from threadline.plugins.matching import ToolNames
 from threadline.plugins.offers import Predicate
 
 

@@ -1,7 +1,7 @@
 """How far the tables are behind the log, as gauges."""
 
+from threadline.postgres.tables import Tables, end_of_log
 from threadline.store import Store
-from threadline.tables import Tables, end_of_log
 from threadline.telemetry.meters import Polled
 
 

@@ -20,7 +20,7 @@ def waiting(
 ) -> None:
     """List what waits for a person, oldest first, and how to answer it."""
     from threadline.client import locate
-    from threadline.tables import Tables
+    from threadline.postgres.tables import Tables
     from threadline_cli.connection import with_client
     from threadline_cli.terminal import listings, output
 

@@ -10,7 +10,7 @@ from threadline.core.commands import Command, Notice, Report
 from threadline.core.events import Commit
 from threadline.core.runs import Outcome
 from threadline.core.tombstones import Tombstone
-from threadline.embeddings import Embed, Embedded
+from threadline.memory.embeddings import Embed, Embedded
 from threadline.memory.events import MemoryEvent
 from threadline.memory.requests import MemoryReply, MemoryRequest
 from threadline.presence import Replica

@@ -10,13 +10,13 @@ from litestar import get, post
 from litestar.response.base import ASGIResponse
 from litestar.types import ASGIApp
 
-from threadline import listings
 from threadline.calls import Delta
 from threadline.client.directory import list_agents
 from threadline.client.feed import Committed, Feed
 from threadline.core.thread import Address
 from threadline.errors import NotFoundError, ThreadlineError, UnavailableError
 from threadline.forms import fields_of
+from threadline.postgres import listings
 from threadline_gateway.console.forms import read_form
 from threadline_gateway.console.pages import done, page, redirect, render
 from threadline_gateway.console.transcript import Block, Transcript, block_id

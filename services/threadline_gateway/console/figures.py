@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from psycopg import sql
 
 from threadline.errors import UnavailableError
+from threadline.postgres.tables import Tables
 from threadline.store.registry import BUILT_IN
-from threadline.tables import Tables
 
 MAX_RUNS = 20_000
 """Of those that have ended, and as many that have not."""

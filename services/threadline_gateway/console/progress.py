@@ -8,8 +8,8 @@ from psycopg import sql
 
 from threadline.core.run_state import CANCELLED
 from threadline.core.runs import Run
+from threadline.postgres.tables import Tables
 from threadline.store.registry import Structure
-from threadline.tables import Tables
 
 MAX_STEPS = 1000
 MAX_RUNS = 12

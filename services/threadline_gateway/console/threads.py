@@ -8,13 +8,13 @@ from litestar import get
 from litestar.response.base import ASGIResponse
 from msgspec import structs
 
-from threadline import listings
 from threadline.client.telling import told
 from threadline.core import events as ev
 from threadline.core.recording import Recording
 from threadline.core.runs import Status
 from threadline.core.spans import Span, spans, total, walk
 from threadline.errors import ErasedError, NotFoundError
+from threadline.postgres import listings
 from threadline.store import Store
 from threadline_gateway.console.pages import page
 from threadline_gateway.context import Request, context_of

@@ -3,9 +3,9 @@
 import asyncio
 from typing import NamedTuple
 
+from threadline.postgres.tables import Tables, end_of_log
 from threadline.presence import Replica, replicas
 from threadline.store import Store
-from threadline.tables import Tables, end_of_log
 from threadline.telemetry.recent import oldest_command_age
 from threadline_gateway.health import SERVICES, if_known
 

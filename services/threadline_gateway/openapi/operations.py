@@ -2,9 +2,9 @@
 
 from typing import get_args
 
-from threadline import listings
 from threadline.core.runs import Status
 from threadline.memory import requests
+from threadline.postgres import listings
 from threadline_gateway import agents, checkpoints, events, memory, schedules, threads, topics, waiting
 from threadline_gateway.downloads import ARCHIVE_TYPE
 from threadline_gateway.incoming import MAX_WAIT_SECONDS

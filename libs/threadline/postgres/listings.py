@@ -21,7 +21,7 @@ from psycopg.sql import SQL
 from threadline.core.runs import Status, Totals
 from threadline.core.values import check_name
 from threadline.errors import InvalidError
-from threadline.tables import Tables
+from threadline.postgres.tables import Tables
 
 T = TypeVar("T")
 
