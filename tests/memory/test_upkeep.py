@@ -5,6 +5,7 @@ from structlog.testing import capture_logs
 
 from tests.support.waiting import until
 from threadline.archive.restoring import restore
+from threadline.core.thread import Address
 from threadline_memory import database, service, upkeep
 
 
@@ -46,19 +47,22 @@ async def test_one_that_never_starts_is(bare, monkeypatch):
         await until(lambda: "not in Postgres yet" in str(logs))
 
 
-async def test_after_a_restore_the_tables_fill_again_though_nobody_asks(services):
-    store, replica = services.store, await services.add()
-    for _ in range(20):  # A restored log has no gaps, so its sequences are lower.
-        await store.bus.append(store.subjects.trial_write, b"")
-    await services.client.memory(user="ann").remember("diet", "Vegan.")
-    await services.tables.caught_up()
+async def test_after_a_restore_the_tables_fill_again_though_nobody_asks(bare):
+    store = bare.store
+    for _ in range(5):  # A restored log has no gaps, so its sequences are lower.
+        gap = await store.bus.append(store.subjects.log(Address("default", "gone")), b"{}")
+        await store.bus.delete(store.subjects.LOG, gap)
+    await bare.add_projector()
+    replica = await bare.add()
+    await bare.client.memory(user="ann").remember("diet", "Vegan.")
+    await bare.tables.caught_up()
     await replica.aclose()
     await store.bus.request(f"$JS.API.STREAM.DELETE.{store.subjects.LOG}", b"", 5)
     await store.declare()
 
     with capture_logs() as logs:
-        services.tables.rows("update memory_scopes set sequence = 1")  # So that it shows when it has read the old log.
-        await services.add()
+        bare.tables.rows("update memory_scopes set sequence = 1")  # So that it says when it has read the old commits.
+        await bare.add()
         await until(lambda: "passed over a scope" in str(logs))
-    assert (await restore(store, services.url)).journals == 1
-    await services.tables.become("select key from memories", ["diet"])
+    assert (await restore(store, bare.url)).journals == 1
+    await bare.tables.become("select key from memories", ["diet"])
