@@ -15,7 +15,7 @@ import psycopg
 
 import threadline
 from tests.support.provider import ScriptedProvider, calls
-from threadline.tables import end_of_log
+from threadline.postgres.tables import end_of_log
 from threadline_cli.stack import programs
 from threadline_cli.stack.child import Child
 from threadline_cli.stack.ports import free_port
