@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import socket
 from pathlib import Path
 
 import httpx
@@ -47,14 +48,17 @@ class Nodes:
         self._password = f"p{secrets.token_hex(16)}"
         self._ports = {}
         taken = set()
-        while len(taken) < 4 * len(NODES):
+        while len(taken) < 3 * len(NODES):
             taken.add(free_port())
         for node in NODES:
-            self._ports[node] = {kind: taken.pop() for kind in ("client", "route", "monitor", "unused")}
+            self._ports[node] = {kind: taken.pop() for kind in ("client", "route", "monitor")}
         self._children = {}
 
     def __enter__(self):
+        # What the servers announce to each other. One that learnt a peer's real port would go round the relay.
+        self._nowhere = socket.socket()
         try:
+            self._nowhere.bind((self._network.address(HUB), 0))
             for node in NODES:
                 self.start(node)
             if not wait_until(self.are_whole, START_SECONDS):
@@ -67,6 +71,7 @@ class Nodes:
     def __exit__(self, *_):
         for node in list(self._children):
             self.kill(node)
+        self._nowhere.close()
 
     def url(self, user, source=HUB):
         ways = (self._network.way(source, node, self._ports[node]["client"]) for node in NODES)
@@ -77,8 +82,7 @@ class Nodes:
         home.mkdir(parents=True, exist_ok=True)
         shutil.copy(USERS, home)
         routes = [f"nats://{network.way(node, peer, self._ports[peer]['route'])}" for peer in NODES if peer != node]
-        # A server that learnt a peer's real port would go round the relay.
-        advertised = f"{network.address(node)}:{ports['unused']}"
+        advertised = "{}:{}".format(*self._nowhere.getsockname())
         config = CONFIG.format(
             name=node, address=network.address(node), ports=ports, routes=json.dumps(routes), advertised=advertised
         )
