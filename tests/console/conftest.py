@@ -22,6 +22,8 @@ from tests.gateway.conftest import exits, http, key, open_gateway, refunds, star
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 375, "height": 740}
 
+# The first is Chromium without its own windows and toolbars, which cost more than the pages do.
+_BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _OFF_THE_NETWORK = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -36,9 +38,9 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture
 async def browser():
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    found = next(filter(None, map(shutil.which, _BROWSERS)), None)
     if not found:
-        pytest.fail("The console's tests need `chromium` on PATH. On Debian: apt-get install chromium")
+        pytest.fail("The console's tests need Chromium on PATH. On Debian: apt-get install chromium-headless-shell")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=found, args=_OFF_THE_NETWORK)
         yield browser
