@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from threadline_cli.stack.child import Child
-from threadline_cli.stack.reaper import is_alive
+from threadline_cli.stack.reaper import Census, Family, is_alive
 from threadline_cli.stack.waiting import wait_until
 
 # Deaf to SIGTERM, with one child in its process group and one in a session of its own, as an MCP server is.
@@ -46,3 +46,13 @@ def test_nothing_outlives_a_starter_that_is_killed():
         family = family_named_on(starter.stdout)
         starter.kill()
     assert wait_until(lambda: not any(map(is_alive, family)), 30)
+
+
+def test_the_census_finds_those_born_since_it_last_looked_and_no_stranger():
+    census = Census()
+    census.scan([])
+    child = Child([sys.executable, "-c", STUBBORN], stdout=subprocess.PIPE)
+    head, *descendants = family_named_on(child.output)
+    census.scan([family := Family(head, signal.SIGTERM)])
+    child.kill()
+    assert family.descendants == set(descendants)

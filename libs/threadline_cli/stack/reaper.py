@@ -9,6 +9,7 @@ import contextlib
 import os
 import select
 import signal
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import psutil
@@ -54,21 +55,41 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def scan_together(families: list[Family]) -> None:
-    """As `scan` of each, but reading the machine's whole table of processes once."""
-    by_pid = {family.head.pid: family for family in families}
-    for family in families:
-        family.descendants = set(filter(is_alive, family.descendants))
-    with contextlib.suppress(psutil.Error):
-        for process in psutil.Process(os.getppid()).children(recursive=True):  # A parent comes before its children.
+class Census:
+    """Finds descendants as `Family.scan` does, but reads only the processes that are new since it last looked."""
+
+    def __init__(self) -> None:
+        self._parents: dict[int, int] = {}
+
+    def scan(self, families: list[Family]) -> None:
+        children = self._children()
+        for family in families:
+            family.descendants = set(filter(psutil.Process.is_running, family.descendants))
+            parents = [family.head]
+            while parents:
+                parent = parents.pop()
+                for pid in children.pop(parent.pid, ()):
+                    with contextlib.suppress(psutil.Error):
+                        # What was noted is only a hint, since a pid may have passed to another process.
+                        if (child := psutil.Process(pid)).ppid() == parent.pid and parent.is_running():
+                            family.descendants.add(child)
+                            parents.append(child)
+
+    def _children(self) -> dict[int, list[int]]:
+        pids = set(psutil.pids())
+        self._parents = {pid: parent for pid, parent in self._parents.items() if {pid, parent or pid} <= pids}
+        for pid in pids - self._parents.keys():
             with contextlib.suppress(psutil.Error):
-                if (parent := process.ppid()) in by_pid:
-                    by_pid[process.pid] = by_pid[parent]
-                    by_pid[parent].descendants.add(process)
+                self._parents[pid] = psutil.Process(pid).ppid()
+        children = defaultdict(list)
+        for pid, parent in self._parents.items():
+            children[parent].append(pid)
+        return children
 
 
 def main() -> None:
     families: list[Family] = []
+    census = Census()
     with open(0, "rb", buffering=0) as orders:
         while True:
             if select.select([orders], [], [], SCAN_SECONDS)[0]:
@@ -80,8 +101,7 @@ def main() -> None:
             for family in [each for each in families if not is_alive(each.head)]:
                 family.kill()
                 families.remove(family)
-            if families:
-                scan_together(families)
+            census.scan(families)
     for family in families:
         family.ask_to_stop()
     wait_until(lambda: not any(is_alive(family.head) for family in families), GRACE_SECONDS)
