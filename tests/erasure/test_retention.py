@@ -52,4 +52,5 @@ async def test_the_projector_sweeps_by_itself_when_it_has_the_setting(world, ope
     assert world.holders(marker) >= {"LOG", "Postgres"}
 
     async with threadline_projector.service.serve(await open_store(), world.url, retention_days=1 / 86400):
-        await until(lambda: not world.holders(marker))
+        # In a thread, since a dump would hold up the loop on which the projector sweeps.
+        await until(lambda: asyncio.to_thread(lambda: not world.holders(marker)))
