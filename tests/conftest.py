@@ -39,14 +39,20 @@ def docker_answers():
         return False
 
 
-@pytest.fixture(scope="session")
-def nats_url(docker_answers, tmp_path_factory):
-    """One server for the whole run. Tests keep apart by namespace."""
-    if not docker_answers:
-        with NatsServer(tmp_path_factory.mktemp("nats")) as server:
-            yield server.url
+@pytest.fixture(scope="module")
+def nats_url(docker_answers, tmp_path_factory, request):
+    """Tests keep apart by namespace. A local server slows as streams pile up, so each file has its own."""
+    if docker_answers:
+        yield request.getfixturevalue("nats_container_url")
         return
+    with NatsServer(tmp_path_factory.mktemp("nats")) as server:
+        yield server.url
+        server.kill()
+    shutil.rmtree(server.data_dir)
 
+
+@pytest.fixture(scope="session")
+def nats_container_url(tmp_path_factory):
     from testcontainers.community.nats import NatsContainer
 
     password = secrets.token_hex(24)

@@ -1,5 +1,6 @@
 import itertools
 import json
+import ssl
 from contextlib import AsyncExitStack
 
 import httpx
@@ -7,6 +8,7 @@ import pytest
 
 import threadline_memory.service
 import threadline_projector.service
+from tests.gateway import routers
 from tests.gateway.shop import open_shop
 from tests.support.provider import calls
 from threadline.agents import Agent
@@ -24,15 +26,18 @@ async def exits(open_store):
 
 
 @pytest.fixture
-def open_gateway(open_store, exits):
+def open_gateway(open_store, exits, monkeypatch):
     """Starts a gateway, and gives an HTTP client for it. The client's `stop_gateway` drains it."""
+    monkeypatch.setattr("threadline_gateway.app.Litestar", exits.enter_context(routers.lending()))
 
     async def open_gateway(store=None, **options):
         listener = exits.enter_context(listen("127.0.0.1", 0))
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         gateway = await exits.enter_async_context(AsyncExitStack())
         await gateway.enter_async_context(serve(store or await open_store(), listener, **options))
-        http = await exits.enter_async_context(httpx.AsyncClient(base_url=address, timeout=60, trust_env=False))
+        no_roots = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the usual ones is slow, and this is plain HTTP.
+        http = httpx.AsyncClient(base_url=address, timeout=60, trust_env=False, verify=no_roots)
+        await exits.enter_async_context(http)
         http.stop_gateway = gateway.aclose
         return http
 

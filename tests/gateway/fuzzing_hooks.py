@@ -1,5 +1,6 @@
 """Loaded by schemathesis. Made-up ids alone would get no further than a 404."""
 
+import gc
 import zlib
 from contextlib import suppress
 
@@ -7,6 +8,8 @@ import schemathesis
 
 KNOWN = {"thread": "t", "run": "r", "agent": "support", "schedule": "s", "checkpoint": "c", "owner": "ann", "key": "k"}
 LONGEST_WAIT = 0.05
+
+gc.set_threshold(50_000)  # Hypothesis keeps much, and the collector would walk it again and again.
 
 
 @schemathesis.hook

@@ -12,8 +12,6 @@ from tests.support.provider import ScriptedProvider
 from threadline_cli.stack.reaper import is_alive
 from threadline_cli.stack.waiting import wait_until
 
-pytestmark = pytest.mark.cold
-
 
 @pytest.fixture
 def provider():
@@ -35,6 +33,7 @@ def shared_servers(nats_url, database_url, namespace):
     }
 
 
+@pytest.mark.cold
 def test_dev_serves_runs_keeps_secrets_and_leaves_nothing_when_stopped(app, tmp_path):
     (app / ".env").write_text("OPENAI_API_KEY=provider-secret\nTHREADLINE_API_KEY=gateway-secret\n")
     stack_file = app / ".threadline" / "stack.json"
@@ -69,6 +68,7 @@ def test_a_killed_dev_leaves_no_process_and_the_next_one_has_its_data(app, provi
     assert str(spawned.pid) in [message["content"] for message in provider.requests[-1]["messages"]]
 
 
+@pytest.mark.cold
 def test_an_edit_takes_effect_and_a_bad_one_is_shown_once_and_waited_out(app, shared_servers):
     with Dev(app, env=shared_servers) as dev:
         dev.wait_ready()

@@ -88,7 +88,7 @@ def run(order):
     sys.argv = [order.get("script", "-m"), *order["arguments"]]
     if "script" in order:
         runpy.run_path(order["script"], run_name="__main__")
-    elif order["module"] == "threadline_cli":
+    elif order["module"] == "threadline_cli" and order["arguments"][:1] != ["dev"]:
         runpy.run_module(order["module"], run_name="__main__", alter_sys=True)
     else:
         with warm_starts["ForkServer"]().in_use():  # It starts stacks of its own.
