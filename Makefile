@@ -3,7 +3,7 @@
 PYTHON ?= python3
 MODEL ?=
 ARGS ?=
-JOBS ?= 0
+JOBS ?= 4
 
 BIN := .venv/bin
 READY := .venv/.ready
@@ -18,10 +18,10 @@ setup: $(READY) ## Install Threadline and its development tools in .venv
 demo: $(READY) ## Kill a worker during a refund and see the run finish (MODEL=scripted needs no model)
 	@$(BIN)/python -m examples.demo --model "$(MODEL)" $(ARGS)
 
-test: $(READY) ## Run the tests on real NATS and Postgres (ARGS goes to pytest; JOBS=4 uses four processes)
-	@# Tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the source again.
+test: $(READY) ## Run the tests on real NATS and Postgres (ARGS goes to pytest; JOBS=0 uses one process, not four)
+	@# Tests start hundreds of processes, and with no bytecode on disk each would compile the source again.
 	@$(BIN)/python -m compileall -q libs services
-	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY) ## Check style, types, import rules and schema drift
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """The pytest hooks that keep the suite quick."""
 
 import gc
+from collections import Counter
 from contextlib import nullcontext
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.support.warm_starts import ForkServer
 
 FORK_SERVER = ForkServer()
+SLOW_FOLDERS = {"chaos", "console", "demo", "deploy", "scenarios", "simulation", "stack"}
 
 
 def pytest_addoption(parser):
@@ -28,6 +30,16 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(20_000)
         gc.enable()
+
+
+def pytest_collection_modifyitems(config, items):
+    """With several workers, long files go first, so that none is left to finish one while the others idle."""
+    if hasattr(config, "workerinput"):
+        limits = Counter()
+        for item in items:
+            if mark := item.get_closest_marker("timeout"):
+                limits[item.path] = max([limits[item.path], *mark.args])
+        items.sort(key=lambda item: (-limits[item.path], item.path.parent.name not in SLOW_FOLDERS, item.path))
 
 
 @pytest.hookimpl(wrapper=True)
