@@ -10,24 +10,25 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import psycopg
 from msgspec import Struct
 from psycopg import AsyncConnection, sql
 
 from threadline.bus import Stored
-from threadline.core.values import digest
 from threadline.errors import ConflictError, NewerFormatError, SetupError, UnavailableError
-from threadline.postgres.connections import connect, connection_string, rows_of, schema_exists
+from threadline.postgres.connections import connect, connection_string, rows_of
 from threadline.postgres.tables import end_of_log
 from threadline.projections import Projection as Declared
 from threadline.store import Store
 from threadline_projector import custom, custom_tables
-from threadline_projector.copies import HEADER_BYTES, is_lost, is_piece_lost
+from threadline_projector.copies import is_lost
 from threadline_projector.database import Database, explained
+from threadline_projector.losses import Losses
 from threadline_projector.projection import HaltedError, Projection
 from threadline_projector.schema import migrate
+from threadline_projector.staging import drop, staging_schema, take_turn
 from threadline_projector.swap import Swap
 
 PATIENCE_SECONDS = 120.0
@@ -36,23 +37,7 @@ NEAR_SECONDS = 0.3
 """The old tables are locked only once catching up takes less than this."""
 LAST_STRETCH_SECONDS = 5.0
 RETRY_SECONDS = 0.5
-SWEEP_SECONDS = 5.0
-PAGE = 1000
 
-_LOCK = "select pg_try_advisory_lock(hashtextextended(%s, 0))"
-_ONLY_OLD_COMMITS = """
-select sequence, subject, substring(data for {header}) from {live}.commits as old
-where sequence > %(after)s and sequence <= %(through)s and not exists (
-    select from {staging}.commits as new
-    where new.sequence = old.sequence and new.sequence > %(after)s and new.data = old.data
-)
-order by sequence limit %(limit)s
-"""
-_ONLY_OLD_PIECES = """
-select subject from {live}.blobs as old
-where subject > %(after)s and not exists (select from {staging}.blobs as new where new.subject = old.subject)
-order by subject limit %(limit)s
-"""
 # One that keeps a single view of the database would find the new tables as they were when it began.
 _OLDER_TRANSACTIONS = """
 select pid from pg_stat_activity
@@ -81,10 +66,6 @@ class Rebuilt(Struct):
     """Why a projection's old tables were left as they are."""
 
 
-def staging_schema(namespace: str) -> str:
-    return f"rebuilding {digest(namespace)[:16]}"
-
-
 async def rebuild(
     store: Store,
     database_url: str,
@@ -99,45 +80,11 @@ async def rebuild(
     conninfo, namespace = connection_string(database_url, "rebuild"), store.subjects.namespace
     with explained():
         async with await connect(conninfo, namespace) as connection:
-            if not await _take_turn(connection, namespace):
+            if not await take_turn(connection, namespace):
                 raise ConflictError("Another rebuild of these tables is under way. Wait for it to end.")
             start = partial(_Rebuild, store, conninfo, connection, report)
             results = [await start(None).built_in(memory=memory, discard=discard)] if built_in else []
             return results + [await start(each.name).custom(each) for each in projections]
-
-
-async def sweep_leftovers(conninfo: str, namespace: str) -> None:
-    """A rebuild that was killed leaves a schema which no erasure would reach. Runs until it is cancelled."""
-    staging = staging_schema(namespace)
-    while True:
-        with suppress(psycopg.Error):
-            async with await connect(conninfo, namespace) as connection:
-                while not await schema_exists(connection, staging):
-                    await asyncio.sleep(SWEEP_SECONDS)
-                if (await rows_of(connection, _LOCK, [staging]))[0][0]:
-                    await _drop(connection, staging)
-        await asyncio.sleep(SWEEP_SECONDS)
-
-
-async def _take_turn(connection: AsyncConnection, namespace: str) -> bool:
-    """The lock lasts as long as the connection. The second try is for a sweep, or a rebuild that has just died."""
-    for pause in (0, RETRY_SECONDS):
-        await asyncio.sleep(pause)
-        if (await rows_of(connection, _LOCK, [staging_schema(namespace)]))[0][0]:
-            return True
-    return False
-
-
-async def _drop(connection: AsyncConnection, schema: str) -> None:
-    await connection.execute(sql.SQL("drop schema if exists {} cascade").format(sql.Identifier(schema)))
-
-
-def _only_copy(what: str) -> ConflictError:
-    return ConflictError(
-        f"Nothing was changed, since Postgres holds the only copy of something that the log has lost: {what}. "
-        "`threadline verify` lists all of it, and `threadline restore` brings a lost log back. "
-        "To give it up for good, rebuild with --discard-lost."
-    )
 
 
 class _Rebuild:
@@ -157,10 +104,10 @@ class _Rebuild:
         self._staging = staging_schema(self._namespace)
         self._result = Rebuilt(projection)
         self._end = 0
-        self._checked = 0
 
     async def built_in(self, *, memory: bool, discard: bool) -> Rebuilt:
         swap = Swap(self._connection, self._namespace, self._staging, whole=False, memory=memory or discard)
+        losses = Losses(self._store, self._connection, self._staging)
         await migrate(self._connection, self._namespace)
         async with self._beside():
             database = await Database.open(self._conninfo, self._staging)
@@ -174,14 +121,14 @@ class _Rebuild:
 
             async def last_look() -> None:
                 if not discard:
-                    await self._refuse_loss(through=2**63 - 1)
+                    await losses.refuse(self._end, is_last=True)
 
             try:
                 await swap.check()
                 await catch_up()
                 self._tell("checking")
                 if not discard:
-                    await self._refuse_loss(through=self._end)
+                    await losses.refuse(self._end)
                 await swap.clear_damaged_memory()
                 await self._exchange(swap, catch_up, last_look)
             finally:
@@ -222,13 +169,13 @@ class _Rebuild:
     @asynccontextmanager
     async def _beside(self) -> AsyncIterator[None]:
         began = time.monotonic()
-        await _drop(self._connection, self._staging)
+        await drop(self._connection, self._staging)
         try:
             yield
         finally:
             with suppress(psycopg.Error):  # The projector sweeps up what is left.
                 await self._connection.execute("set lock_timeout = '2s'")
-                await _drop(self._connection, self._staging)
+                await drop(self._connection, self._staging)
                 await self._connection.execute("reset lock_timeout")
         self._result.seconds = round(time.monotonic() - began, 3)
 
@@ -269,29 +216,6 @@ class _Rebuild:
             raise UnavailableError(
                 "The old tables were not replaced, since the last commits were slow. Try again."
             ) from None
-
-    async def _refuse_loss(self, through: int) -> None:
-        """SQL finds what only the old tables have, and the log then says whether it was erased."""
-        names = {"live": sql.Identifier(self._namespace), "staging": sql.Identifier(self._staging)}
-        commits = sql.SQL(_ONLY_OLD_COMMITS).format(header=HEADER_BYTES, **names)
-        async for row in self._only_old("commits", commits, self._checked, through):
-            if await is_lost(self._store, commit := Stored(row[1], row[0], row[2])):
-                raise _only_copy(f"the commit at sequence {commit.sequence}, on {commit.subject}")
-        async for (subject,) in self._only_old("blobs", sql.SQL(_ONLY_OLD_PIECES).format(**names), "", through):
-            if await is_piece_lost(self._store, subject):
-                raise _only_copy(f"the piece of a blob {subject}")
-        self._checked = self._end
-
-    async def _only_old(
-        self, table: str, query: sql.Composed, after: int | str, through: int
-    ) -> AsyncIterator[tuple[Any, ...]]:
-        """In pages by the first column. A table that has been dropped holds nothing to lose."""
-        if (await rows_of(self._connection, "select to_regclass(%s) is null", [table]))[0][0]:
-            return
-        while rows := await rows_of(self._connection, query, {"after": after, "through": through, "limit": PAGE}):
-            for row in rows:
-                yield row
-            after = rows[-1][0]
 
     def _reached(self, sequence: int, events: int) -> None:
         self._result.sequence = sequence

@@ -20,8 +20,8 @@ from threadline_projector import custom
 from threadline_projector.custom_tables import ProjectionError
 from threadline_projector.database import Database, UnfitError
 from threadline_projector.projection import HaltedError, Projection
-from threadline_projector.rebuild import sweep_leftovers
 from threadline_projector.retention import Retention
+from threadline_projector.staging import sweep_leftovers
 
 log = structlog.get_logger()
 

@@ -10,8 +10,9 @@ from tests.projector.histories import History, random_history
 from tests.support.waiting import until
 from threadline.errors import ConflictError, UnavailableError
 from threadline_projector import rebuild as module
-from threadline_projector.rebuild import rebuild, staging_schema
+from threadline_projector.rebuild import rebuild
 from threadline_projector.service import serve
+from threadline_projector.staging import staging_schema
 
 THREADS = "select thread from threads order by 1"
 LEFTOVERS = "select count(*) from pg_namespace where nspname like 'rebuilding%'"
