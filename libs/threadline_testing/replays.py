@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadline.archive import read_recordings
 from threadline.core import events as ev
-from threadline.core.recording import Recording
 from threadline.core.steps import Generate
 from threadline.errors import SetupError
+from threadline.past.recording import Recording
 from threadline.project import Project
 from threadline_agent.replay import replay
 from threadline_testing.projects import PLACEHOLDER_MODEL, Member, project_of, with_default_model

@@ -13,13 +13,13 @@ from threadline.core.commands import Spawn
 from threadline.core.draft import Draft
 from threadline.core.events import CommandRejected
 from threadline.core.thread import Address
-from threadline.core.tombstones import is_tombstone
 from threadline.core.values import Failure, check_name
 from threadline.erasure.wiping import tell_parent, wipe
 from threadline.errors import ErasedError, InvalidError, UnavailableError
 from threadline.store import Store
 from threadline.store.log import FencedError
 from threadline.store.subjects import Route
+from threadline.store.tombstones import is_tombstone
 from threadline.tasks import Tasks
 
 log = structlog.get_logger()

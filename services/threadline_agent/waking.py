@@ -5,13 +5,13 @@ from functools import partial
 
 from threadline.core import admission, children
 from threadline.core import events as ev
-from threadline.core.adoption import letters_of
 from threadline.core.commands import Answer, Asked, Cancel, Letter, Returned, Settled
 from threadline.core.draft import Draft
 from threadline.core.run_state import DORMANT, RunState
 from threadline.core.steps import CallAgent
 from threadline.core.thread import Address
 from threadline.errors import ErasedError
+from threadline.past.adoption import letters_of
 from threadline.store import Store
 from threadline.tasks import persist
 

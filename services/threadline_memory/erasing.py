@@ -1,12 +1,12 @@
 """What a tombstone in a scope's journal means for its rows."""
 
 from threadline.core.thread import Address
-from threadline.core.tombstones import Tombstone, tombstone_in
 from threadline.erasure.journals import bury_memories, covered
 from threadline.memory.events import MemoryEvent
 from threadline.store import Store
 from threadline.store.journals import Journal
 from threadline.store.subjects import journal_of
+from threadline.store.tombstones import Tombstone, tombstone_in
 from threadline_memory.database import Database
 
 _COVERED = """

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from threadline.bus import Stored
 from threadline.core.thread import Address
-from threadline.core.tombstones import is_tombstone
 from threadline.errors import DamagedError, NewerFormatError
 from threadline.postgres.connections import without_nul
 from threadline.store import Store
 from threadline.store.log import decode_commit, with_events
 from threadline.store.subjects import address_of, journal_of
+from threadline.store.tombstones import is_tombstone
 from threadline_projector.database import Problem
 from threadline_projector.rows import Logged
 

@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 
 from threadline.bus import Stored
-from threadline.core.tombstones import tombstone_in
 from threadline.errors import DamagedError
 from threadline.store import Store
 from threadline.store.reading import scan
 from threadline.store.subjects import journal_of
+from threadline.store.tombstones import tombstone_in
 
 HEADER_BYTES = 4096
 """A commit's id and first event are named within so many."""

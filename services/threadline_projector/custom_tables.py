@@ -13,12 +13,12 @@ from psycopg import AsyncConnection, sql
 
 from threadline.core.events import Forked
 from threadline.core.thread import Address
-from threadline.core.tombstones import is_tombstone
 from threadline.core.values import digest
 from threadline.errors import SetupError, ThreadlineError
 from threadline.postgres.connections import claim_schema, connect, rows_of
 from threadline.projections import LoggedEvent, Projection
 from threadline.store.subjects import address_of, journal_of
+from threadline.store.tombstones import is_tombstone
 from threadline_projector.batches import Item
 
 EVENT_SECONDS = 30

@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 from threadline.core import admission
 from threadline.core import events as ev
-from threadline.core.adoption import letters_of
 from threadline.core.commands import Alarm, Letter, Returned, Spawn
 from threadline.core.steps import CallAgent
 from threadline.core.thread import Address, Thread
 from threadline.core.values import encode
+from threadline.past.adoption import letters_of
 from threadline.store import Store
 from threadline.store.log import Head
 

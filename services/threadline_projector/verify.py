@@ -14,13 +14,13 @@ from psycopg import AsyncConnection
 
 from threadline.bus import Stored
 from threadline.core.thread import Address
-from threadline.core.tombstones import is_tombstone
 from threadline.errors import DamagedError, ErasedError, NewerFormatError
 from threadline.postgres.connections import connect, connection_string, rows_of
 from threadline.postgres.tables import end_of_log
 from threadline.store import Store
 from threadline.store.reading import scan
 from threadline.store.subjects import address_of
+from threadline.store.tombstones import is_tombstone
 from threadline_projector.batches import BATCH_COMMITS, read_through
 from threadline_projector.copies import is_erased, is_piece_lost, log_subject
 from threadline_projector.database import explained

@@ -8,14 +8,14 @@ import pytest
 from tests.archive import record
 from tests.archive.moving import messages
 from threadline.archive import read_recordings
-from threadline.core import formats
 from threadline.core.events import FORMAT
-from threadline.core.formats import THREAD, Upgrade
 from threadline.core.runs import view
 from threadline.core.thread import Address
 from threadline.core.values import encode
 from threadline.errors import DamagedError
 from threadline.memory.events import MemoryEvent, Remembered
+from threadline.store import formats
+from threadline.store.formats import THREAD, Upgrade
 from threadline.store.journals import Journals
 from threadline.store.log import decode_commit
 

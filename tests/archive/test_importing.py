@@ -10,11 +10,11 @@ import pytest
 from tests.archive.moving import at_rest, exported, messages, take
 from tests.archive.test_unfinished import T, echo
 from threadline.archive import exporting
-from threadline.core.tombstones import Tombstone
 from threadline.core.values import encode
 from threadline.errors import ConflictError, DamagedError, ErasedError, NewerFormatError, SetupError
 from threadline.memory.events import MemoryEvent, Remembered
 from threadline.store.journals import Journals
+from threadline.store.tombstones import Tombstone
 
 RECORDED = gzip.decompress((Path(__file__).parent / "recorded" / "format-1.jsonl.gz").read_bytes())
 LINES = RECORDED.splitlines(keepends=True)

@@ -14,9 +14,9 @@ from tests.support.provider import Reply, calls
 from threadline import Agent, Client, Plugin, tool, workflow
 from threadline.archive import export_thread
 from threadline.core import events as ev
-from threadline.core.spans import spans, walk
 from threadline.core.thread import Address
 from threadline.errors import SetupError
+from threadline.past.spans import spans, walk
 from threadline_cli.looking import pacing, streams
 from threadline_cli.looking.filters import moment
 from threadline_cli.looking.recordings import from_log

@@ -12,9 +12,9 @@ from tests.support.provider import Error, calls, in_turn
 from tests.support.waiting import until
 from threadline import Agent, Compaction, Media, Plugin, workflow
 from threadline.core import events as ev
-from threadline.core.recording import Recording
-from threadline.core.spans import spans, walk
 from threadline.errors import DamagedError, InvalidError
+from threadline.past.recording import Recording
+from threadline.past.spans import spans, walk
 from threadline_cli.looking.moments import show_request
 from threadline_cli.looking.recordings import from_log
 

@@ -8,9 +8,9 @@ from tests.projector.histories import History
 from tests.support.waiting import until
 from threadline.core.events import FORMAT
 from threadline.core.thread import Address
-from threadline.core.tombstones import Tombstone
 from threadline.core.values import encode
 from threadline.erasure.wiping import wipe
+from threadline.store.tombstones import Tombstone
 from threadline_cli.stack.servers import NatsServer
 
 

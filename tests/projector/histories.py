@@ -2,7 +2,7 @@
 
 from tests.support.chance import AGENT, Chance, model_reply
 from tests.support.tree_chance import TreeChance
-from threadline.core import admission, adoption
+from threadline.core import admission
 from threadline.core import events as ev
 from threadline.core.commands import Answer, Report, Start
 from threadline.core.draft import Draft
@@ -12,6 +12,7 @@ from threadline.core.options import Guard, Options
 from threadline.core.runs import view
 from threadline.core.steps import ToolOutput
 from threadline.core.thread import Address, Thread
+from threadline.past import adoption
 from threadline.store.folds import Fold
 
 

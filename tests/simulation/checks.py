@@ -11,7 +11,6 @@ from tests.simulation.world import SUBJECTS
 from threadline.core import events as ev
 from threadline.core.commands import Answer, Cancel, Pause, Start
 from threadline.core.patches import patched
-from threadline.core.recording import Recording
 from threadline.core.runs import view
 from threadline.core.steps import (
     NOT_DONE,
@@ -28,6 +27,7 @@ from threadline.core.steps import (
     needs_ticket,
 )
 from threadline.core.values import digest
+from threadline.past.recording import Recording
 from threadline.store.snapshots import thaw
 from threadline.store.subjects import route_of
 from threadline_agent.replay import replay

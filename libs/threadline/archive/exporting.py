@@ -22,13 +22,13 @@ from threadline.archive.lines import (
 )
 from threadline.bus import Stored
 from threadline.core.events import Blob
-from threadline.core.recording import Recording
 from threadline.core.thread import Address
-from threadline.core.tombstones import is_tombstone, tombstone_in
 from threadline.errors import DamagedError, ErasedError, NotFoundError
+from threadline.past.recording import Recording
 from threadline.store import Store
 from threadline.store.reading import scan
 from threadline.store.subjects import address_of, journal_of
+from threadline.store.tombstones import is_tombstone, tombstone_in
 
 AT_ONCE = 16
 """How many threads or journals are read together, and so are in memory."""

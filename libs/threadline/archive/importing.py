@@ -9,8 +9,8 @@ from threadline.archive import journals, threads
 from threadline.archive.reading import JournalPart, Part, ThreadPart, UnreadablePart, parts
 from threadline.archive.receipts import Imported, LeftOut
 from threadline.bus.base import WrongSequenceError
-from threadline.core.adoption import Cause
 from threadline.errors import ConflictError, ErasedError, StoreFullError
+from threadline.past.adoption import Cause
 from threadline.store import Store
 from threadline.store.log import FencedError
 

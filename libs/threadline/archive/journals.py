@@ -13,7 +13,6 @@ from threadline.archive.reading import JournalPart, at_line
 from threadline.archive.receipts import Imported, Kept, LeftOut, PausedSchedule
 from threadline.bus import Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES
-from threadline.core.tombstones import Tombstone
 from threadline.core.values import encode
 from threadline.errors import ConflictError, DamagedError, NewerFormatError
 from threadline.memory import events as memory
@@ -21,6 +20,7 @@ from threadline.memory.options import SCOPE_KINDS
 from threadline.store import Store, checkpoints, keys, runtime_agents, schedules, subscriptions
 from threadline.store.journals import Erasure, JournalCommit, Journals, Place
 from threadline.store.reading import scan
+from threadline.store.tombstones import Tombstone
 
 Commit = JournalCommit[Any]
 

@@ -14,12 +14,12 @@ from threadline.archive import lines
 from threadline.archive.files import Location, opened
 from threadline.archive.lines import Content, End, Header, OfJournal, OfThread, Unreadable
 from threadline.core.events import Commit
-from threadline.core.recording import Recording
 from threadline.core.thread import Address, Thread
-from threadline.core.tombstones import tombstone_in
 from threadline.core.values import check_name, digest
 from threadline.errors import DamagedError, InvalidError, NewerFormatError
+from threadline.past.recording import Recording
 from threadline.store.subjects import JournalName
+from threadline.store.tombstones import tombstone_in
 
 Numbered = tuple[int, Content]
 

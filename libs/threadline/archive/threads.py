@@ -4,16 +4,17 @@ from msgspec import structs
 
 from threadline.archive.reading import ThreadPart
 from threadline.archive.receipts import Imported, Paused
-from threadline.core import adoption, endings
+from threadline.core import endings
 from threadline.core.draft import Draft
 from threadline.core.events import FORMAT, IMPORTING
-from threadline.core.recording import Recording
 from threadline.core.thread import Thread
-from threadline.core.tombstones import is_tombstone
 from threadline.errors import ConflictError, DamagedError, ErasedError, NewerFormatError
+from threadline.past import adoption
+from threadline.past.recording import Recording
 from threadline.store import Store
 from threadline.store.folds import Fold
 from threadline.store.registry import CLOCK
+from threadline.store.tombstones import is_tombstone
 
 
 async def meet(store: Store, part: ThreadPart) -> Fold | None:

@@ -11,9 +11,9 @@ from msgspec import Struct, structs
 from threadline.client.runs import Runs
 from threadline.core import events as ev
 from threadline.core.messages import Message
-from threadline.core.recording import Recording
 from threadline.core.values import check_name
 from threadline.errors import BusyError, ConflictError, InvalidError, NotFoundError
+from threadline.past.recording import Recording
 from threadline.store.books import MAX_TRIES
 from threadline.store.checkpoint_writes import CheckpointWrite, journal_for, write
 from threadline.store.checkpoints import CheckpointDeleted, CheckpointEvent, CheckpointSaved

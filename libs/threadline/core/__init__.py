@@ -15,9 +15,9 @@ Data flows one way. Read the files in this order:
       state, patches    how changes to the thread's state merge
     recovery          what follows a lost step
     ownership         which worker may write
-    forking, deeds    how a fork begins, from a `recording`, and what keeps it from acting twice
-    adoption          what holds a thread that came from another log; `formats` upgrades an old commit
+    catalogue         the tools that a model is offered
+    deeds             what keeps a fork from acting twice
     runs, window      a run as its caller sees it, and a conversation as its model does
 
-`loop` stands on these, and goes from a thread's state to its next events.
+`loop` stands on these, and goes from a thread's state to its next events. `threadline.past` reads its whole record.
 """

@@ -7,7 +7,6 @@ from contextlib import suppress
 from threadline.bus.base import WrongSequenceError
 from threadline.core.events import FORMAT
 from threadline.core.thread import Address
-from threadline.core.tombstones import Tombstone, is_tombstone
 from threadline.core.values import encode
 from threadline.erasure import journals, wiping
 from threadline.erasure.family import relatives
@@ -21,6 +20,7 @@ from threadline.store import Store, checkpoints
 from threadline.store.books import JOURNAL, MAX_TRIES
 from threadline.store.reading import scan
 from threadline.store.subjects import JournalName
+from threadline.store.tombstones import Tombstone, is_tombstone
 
 PATIENCE_SECONDS = 30.0
 """How long the projector and the memory service get to follow."""

@@ -6,14 +6,14 @@ from contextlib import suppress
 import msgspec
 
 from threadline.core.events import StepCompleted, StepFailed, StepReportedLate
-from threadline.core.recording import Recording
 from threadline.core.thread import Address
-from threadline.core.tombstones import is_tombstone
 from threadline.erasure.survey import Survey, deed_of
 from threadline.errors import DamagedError, NewerFormatError
+from threadline.past.recording import Recording
 from threadline.store import Store
 from threadline.store.log import decode_commit
 from threadline.store.reading import scan
+from threadline.store.tombstones import is_tombstone
 
 
 async def relatives(store: Store, survey: Survey, address: Address, *, forks: bool) -> set[str]:

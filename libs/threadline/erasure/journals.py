@@ -8,7 +8,6 @@ from msgspec import structs
 
 from threadline.bus.base import WrongSequenceError
 from threadline.core.events import FORMAT
-from threadline.core.tombstones import Tombstone, is_tombstone, tombstone_in
 from threadline.core.values import encode
 from threadline.errors import BusyError
 from threadline.memory import events as memory
@@ -19,6 +18,7 @@ from threadline.store.log import FencedError
 from threadline.store.reading import scan
 from threadline.store.schedules import ScheduleEvent, ScheduleSet
 from threadline.store.subjects import JournalName
+from threadline.store.tombstones import Tombstone, is_tombstone, tombstone_in
 
 Commits = Sequence[JournalCommit[Any]]
 Choice = Callable[[Commits, Place], Awaitable[tuple[Commits, Place]]]

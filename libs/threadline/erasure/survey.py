@@ -15,7 +15,6 @@ from threadline.core.commands import Fork, Spawn, Start
 from threadline.core.events import Blob
 from threadline.core.options import Parent
 from threadline.core.thread import Address
-from threadline.core.tombstones import tombstone_in
 from threadline.core.values import digest
 from threadline.erasure.receipts import Target
 from threadline.errors import DamagedError
@@ -23,6 +22,7 @@ from threadline.store import Store
 from threadline.store.reading import scan
 from threadline.store.registry import CLOCK
 from threadline.store.subjects import JournalName, address_of, journal_of
+from threadline.store.tombstones import tombstone_in
 
 MEMORY = "memory-"
 """What the kinds of memory's journals begin with."""

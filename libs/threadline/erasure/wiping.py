@@ -16,11 +16,11 @@ from threadline.core.messages import NO_USAGE
 from threadline.core.options import Parent
 from threadline.core.steps import Ending
 from threadline.core.thread import Address
-from threadline.core.tombstones import is_tombstone
 from threadline.core.values import Failure, encode
 from threadline.store import Store
 from threadline.store.reading import scan
 from threadline.store.subjects import route_of
+from threadline.store.tombstones import is_tombstone
 
 LARGEST_FILE_BYTES = 8 * 1024 * 1024
 STALE_PADDING_SECONDS = 60

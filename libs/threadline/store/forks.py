@@ -1,12 +1,13 @@
 """Reading what a fork is made from."""
 
-from threadline.core import deeds, forking
+from threadline.core import deeds
 from threadline.core.commands import Fork
 from threadline.core.events import Event
 from threadline.core.options import Deed
-from threadline.core.recording import Recording
 from threadline.core.thread import Address
 from threadline.errors import NotFoundError
+from threadline.past import forking
+from threadline.past.recording import Recording
 from threadline.store.log import Log
 
 

@@ -17,12 +17,12 @@ import msgspec
 
 from threadline.bus import Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
-from threadline.core.tombstones import Tombstone, tombstone_in
 from threadline.core.values import Record, check_name, encode
 from threadline.errors import DamagedError, TooLargeError
 from threadline.store.log import FencedError, decode_versioned
 from threadline.store.reading import scan
 from threadline.store.subjects import JournalName
+from threadline.store.tombstones import Tombstone, tombstone_in
 from threadline.tasks import persist
 
 if TYPE_CHECKING:

@@ -11,17 +11,17 @@ from threadline.bus import Bus, Stored
 from threadline.bus.base import MAX_MESSAGE_BYTES, WrongSequenceError
 from threadline.core.draft import Draft
 from threadline.core.events import FORMAT, Commit, Event
-from threadline.core.formats import THREAD, upgraded
-from threadline.core.recording import Recording
 from threadline.core.thread import Address, Thread
-from threadline.core.tombstones import tombstone_in
 from threadline.core.values import encode
 from threadline.errors import DamagedError, ErasedError, NewerFormatError
+from threadline.past.recording import Recording
 from threadline.store.blobs import Blobs
 from threadline.store.folds import Fold, FoldCache
+from threadline.store.formats import THREAD, upgraded
 from threadline.store.reading import scan
 from threadline.store.snapshots import SNAPSHOT_EVERY, Snapshots
 from threadline.store.subjects import Subjects
+from threadline.store.tombstones import tombstone_in
 from threadline.tasks import persist
 
 NEAR_EVENTS = 64

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from threadline.core.recording import Recording
 from threadline.errors import ErasedError
+from threadline.past.recording import Recording
 from threadline.store import Store
 from threadline.store.log import decode_commit
 from threadline.store.reading import scan

@@ -28,7 +28,7 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Draw a thread's runs and steps, with their time, tokens and cost."""
-    from threadline.core import spans
+    from threadline.past import spans
     from threadline_cli.connection import with_client
     from threadline_cli.looking import filters, moments, recordings
     from threadline_cli.terminal import output, waterfall

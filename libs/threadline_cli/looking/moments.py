@@ -1,9 +1,9 @@
 """One event of a thread: what the thread held there, or what a model was sent."""
 
 from threadline.core import events as ev
-from threadline.core.recording import Recording
 from threadline.core.steps import CallModel, Generate, Summarise
 from threadline.errors import InvalidError
+from threadline.past.recording import Recording
 from threadline_cli.terminal import transcript
 from threadline_cli.terminal.output import out, print_json
 from threadline_cli.terminal.timeline import print_row

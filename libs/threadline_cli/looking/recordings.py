@@ -5,10 +5,10 @@ from pathlib import Path
 
 from threadline.archive import read_recordings
 from threadline.client import Client
-from threadline.core.recording import Recording
 from threadline.core.thread import Address
 from threadline.core.values import check_name
 from threadline.errors import NotFoundError, SetupError
+from threadline.past.recording import Recording
 
 
 def is_file(source: str) -> bool:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from threadline.client import Client
 from threadline.core import events as ev
-from threadline.core.recording import Recording
 from threadline.core.steps import CallAgent
 from threadline.core.thread import Address
 from threadline.errors import ErasedError, NotFoundError
+from threadline.past.recording import Recording
 from threadline.store.tail import Tail
 from threadline_cli.looking.recordings import from_log
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from threadline.archive import read_recordings
 from threadline.client import Client
-from threadline.core.recording import Recording
 from threadline.core.thread import Address
 from threadline.errors import ErasedError, NotFoundError
+from threadline.past.recording import Recording
 from threadline.store.recent import Glimpse, completed, recent_threads
 from threadline_agent.runtime_agents import as_agent
 from threadline_agent.team import AnyAgent

@@ -9,7 +9,6 @@ from threadline.calls import Call, Delta, Signal, Working
 from threadline.core.commands import Command, Notice, Report
 from threadline.core.events import Commit
 from threadline.core.runs import Outcome
-from threadline.core.tombstones import Tombstone
 from threadline.memory.embeddings import Embed, Embedded
 from threadline.memory.events import MemoryEvent
 from threadline.memory.requests import MemoryReply, MemoryRequest
@@ -22,6 +21,7 @@ from threadline.store.registry import AgentInfo, ToolboxInfo
 from threadline.store.runtime_agents import AgentEvent
 from threadline.store.schedules import ScheduleEvent
 from threadline.store.subscriptions import SubscriptionEvent
+from threadline.store.tombstones import Tombstone
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 

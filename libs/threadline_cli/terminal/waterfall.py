@@ -9,9 +9,9 @@ from rich.text import Text
 
 from threadline.core.events import Forked
 from threadline.core.messages import Usage
-from threadline.core.recording import Recording
-from threadline.core.spans import MAX_TEXT_CHARACTERS, Span, total, walk
 from threadline.logs import escape
+from threadline.past.recording import Recording
+from threadline.past.spans import MAX_TEXT_CHARACTERS, Span, total, walk
 from threadline_cli.terminal.output import notice, one_line, out
 from threadline_cli.terminal.timeline import duration, spent
 from threadline_cli.terminal.transcript import print_title

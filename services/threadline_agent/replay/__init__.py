@@ -10,7 +10,7 @@ live          asks a real model instead, while `answers` come from the record
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from threadline.core.recording import Recording
+from threadline.past.recording import Recording
 from threadline_agent.replay.differences import Difference
 from threadline_agent.replay.rerun import Rerun
 from threadline_agent.replay.stage import Stage

@@ -8,10 +8,10 @@ import msgspec
 from threadline.core import events as ev
 from threadline.core import steps
 from threadline.core.deeds import name_of
-from threadline.core.recording import Recording
 from threadline.core.run_state import CANCELLED
 from threadline.core.steps import Effect, Result, ToolList
 from threadline.core.values import Failure, digest
+from threadline.past.recording import Recording
 
 Outcome = Result | Failure
 

@@ -15,12 +15,12 @@ from threadline.core.draft import Draft
 from threadline.core.loop.definition import Definition
 from threadline.core.loop.queueing import advance
 from threadline.core.messages import NO_USAGE, Usage
-from threadline.core.recording import Recording
 from threadline.core.run_state import RunState, Step
 from threadline.core.steps import Result
 from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure, as_text
 from threadline.errors import InvalidError
+from threadline.past.recording import Recording
 from threadline.replaying import Replaying
 from threadline_agent.courier import make_call
 from threadline_agent.replay.acts import Act, gist

@@ -3,11 +3,11 @@
 from threadline.core import endings, window
 from threadline.core import events as ev
 from threadline.core.loop.queueing import advance
-from threadline.core.recording import Recording
 from threadline.core.run_state import RunState
 from threadline.core.steps import CallModel, Consult, Ending, Generate, Result, Ruling, Summarise
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
+from threadline.past.recording import Recording
 from threadline.replaying import Replaying
 from threadline_agent.replay import differences
 from threadline_agent.replay.acts import END, Act, Key, first_unlike, gist, key_of

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, cast
 from threadline.core import events as ev
 from threadline.core.draft import Draft
 from threadline.core.patches import patched
-from threadline.core.recording import Recording
 from threadline.core.run_state import CANCELLED
 from threadline.core.steps import Ask, Consult, Effect, Ending, Keep, Result
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
+from threadline.past.recording import Recording
 from threadline_agent.replay.acts import Act, Key, key_of
 
 

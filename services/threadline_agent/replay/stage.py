@@ -8,12 +8,12 @@ from threadline.bus.memory import MemoryBus
 from threadline.bus.memory_server import MemoryServer
 from threadline.core import events as ev
 from threadline.core.loop.definition import Definition
-from threadline.core.recording import Recording
 from threadline.core.run_state import RunState, Step
 from threadline.core.steps import Result
 from threadline.core.thread import Thread
 from threadline.core.values import Failure
 from threadline.errors import SetupError
+from threadline.past.recording import Recording
 from threadline.replaying import REPLAYING, Replaying, reach_out
 from threadline.resources import Opened, Openers, Resources
 from threadline.store import Store

@@ -10,10 +10,10 @@ from litestar.types import ASGIApp
 
 from threadline.core import events as ev
 from threadline.core.messages import Message, Prompt
-from threadline.core.recording import Recording
 from threadline.core.steps import CallModel, Generate, Summarise
 from threadline.core.values import encode
 from threadline.errors import InvalidError
+from threadline.past.recording import Recording
 from threadline_gateway.console.forms import read_form
 from threadline_gateway.console.pages import HEADERS, page, redirect
 from threadline_gateway.console.threads import about, passed

@@ -10,10 +10,10 @@ from msgspec import structs
 
 from threadline.client.telling import told
 from threadline.core import events as ev
-from threadline.core.recording import Recording
 from threadline.core.runs import Status
-from threadline.core.spans import Span, spans, total, walk
 from threadline.errors import ErasedError, NotFoundError
+from threadline.past.recording import Recording
+from threadline.past.spans import Span, spans, total, walk
 from threadline.postgres import listings
 from threadline.store import Store
 from threadline_gateway.console.pages import page

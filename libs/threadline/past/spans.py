@@ -11,9 +11,9 @@ from msgspec import Struct, structs
 from threadline.core import events as ev
 from threadline.core import steps
 from threadline.core.messages import NO_USAGE, Usage
-from threadline.core.recording import Recording
 from threadline.core.run_state import CANCELLED
 from threadline.core.values import Failure, as_text
+from threadline.past.recording import Recording
 
 MAX_TEXT_CHARACTERS = 200
 

@@ -16,10 +16,10 @@ from threadline.core import events as ev
 from threadline.core.commands import Letter
 from threadline.core.draft import Draft
 from threadline.core.letters import signed
-from threadline.core.recording import Recording
 from threadline.core.run_state import DORMANT
 from threadline.core.steps import needs_ticket
 from threadline.core.thread import Thread
+from threadline.past.recording import Recording
 
 Cause = Literal["import", "restore"]
 

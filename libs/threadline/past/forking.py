@@ -1,6 +1,6 @@
 """The first events of a fork: its source's up to a point, as the new thread would have had them.
 
-They are one commit, so no thread is ever half a fork. `deeds` has what keeps it from acting twice.
+They are one commit, so no thread is ever half a fork. `core.deeds` has what keeps it from acting twice.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,12 +17,12 @@ from threadline.core.commands import Fork, Start
 from threadline.core.draft import Draft
 from threadline.core.messages import NO_USAGE, Message, Text
 from threadline.core.options import Deed, Guard
-from threadline.core.recording import Recording
 from threadline.core.run_state import RunState, Step
 from threadline.core.steps import OUTDATED, Result
 from threadline.core.thread import Address, Thread
 from threadline.core.values import Failure, as_text
 from threadline.errors import InvalidError, TooLargeError
+from threadline.past.recording import Recording
 
 _ENDS = (ev.StepCompleted, ev.StepFailed, ev.StepHeld, ev.StepSupplied, ev.StepSkipped)
 _WITH_RESULTS = (steps.CallTool, steps.CallAgent, steps.Compute)
