@@ -13,6 +13,8 @@ from threadline.bus.nats import NatsBus
 from threadline.presence import PING_SECONDS, announce
 from threadline.settings import Settings
 from threadline.store import Store
+from threadline.store.fired_timers import forward_fired_timers
+from threadline.tasks import Tasks
 from threadline.telemetry.instruments import instruments
 from threadline.telemetry.recent import RING
 
@@ -37,7 +39,7 @@ def spare_the_collector() -> None:
 
 async def _run(name: str, service: Service, settings: Settings) -> None:
     bus = await NatsBus.connect(settings.require_nats_url(), f"threadline-{name}", CONNECT_SECONDS)
-    stop = asyncio.Event()
+    stop, tasks = asyncio.Event(), Tasks()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
@@ -45,6 +47,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
         await store.declare(replicas=settings.stream_replicas, mind_timers=name == "agent")
         if name == "agent" and settings.stream_replicas > 1:
             await store.replicate(settings.stream_replicas)
+            tasks.spawn(forward_fired_timers(bus, store.subjects))
         await RING.serve(store)
         async with service(store) as serves:
             presence = await announce(store, name, serves)
@@ -57,4 +60,5 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
             for subscription in presence:
                 await subscription.unsubscribe()
     finally:
+        await tasks.cancel()
         await bus.close()

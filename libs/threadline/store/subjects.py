@@ -59,6 +59,7 @@ class Subjects:
         self.every_log = f"{ns}.log.*.*"
         self.every_inbox = f"{ns}.inbox.*.*.*.*"
         self.every_arrival = f"{ns}.arrived.*.*.*.*"
+        self.every_fired_timer = f"{ns}.timer.fired.*.*.*"
         self.trial_write = f"{ns}.registry.trial"
         self.model_calls = f"{ns}.call.llm"
         self.embedding_calls = f"{ns}.call.embed"
@@ -77,7 +78,7 @@ class Subjects:
                 "unacknowledged",
                 echo=(self.every_inbox, self.every_arrival),
                 echo_data=False,
-                source=(self.TIMERS, (f"{ns}.timer.fired.*.*.*", f"{ns}.inbox.*.*.*.internal")),
+                source=(self.TIMERS, (self.every_fired_timer, f"{ns}.inbox.*.*.*.internal")),
             ),
             Stream(self.TICKETS, f"{ns}.ticket.*", max_age=TICKET_LIFETIME),
             Stream(self.BLOBS, f"{ns}.blob.*.*.*.*", "first"),
@@ -146,6 +147,10 @@ class Subjects:
 
     def timer_target(self, address: Address, agent: str) -> str:
         return f"{self.namespace}.timer.fired.{token(address.tenant)}.{token(agent)}.{token(address.thread)}"
+
+    def inbox_of_timer(self, target: str) -> str:
+        """As the inbox renames what it takes from the timers."""
+        return f"{self.namespace}.inbox.{target.split('.', 3)[3]}.internal"
 
     def ticket(self, key: str, attempt: int) -> str:
         return f"{self.namespace}.ticket.{key}-{attempt}"
