@@ -14,8 +14,7 @@ from tests.cluster import checks, faults
 from tests.cluster.trial import cluster, trial_of
 from threadline.core.events import PromptSet
 
-# A forked process would be in the network namespace of its fork server.
-pytestmark = [pytest.mark.cold, pytest.mark.timeout(500)]
+pytestmark = pytest.mark.timeout(500)
 
 
 @pytest.fixture(scope="module")

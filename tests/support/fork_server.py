@@ -1,6 +1,7 @@
 """The far end of warm_starts.py: imports everything once, then forks for each order on its standard input."""
 
 import atexit
+import ctypes
 import gc
 import importlib
 import io
@@ -61,6 +62,9 @@ def await_order():
 
 
 def become(order, streams):
+    if order.get("network") and not Path(order["network"]).samefile("/proc/self/ns/net"):
+        with Path(order["network"]).open("rb") as network:
+            assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
     if order["session"]:
         os.setsid()
     signal.signal(signal.SIGINT, signal.default_int_handler)

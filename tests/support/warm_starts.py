@@ -1,7 +1,7 @@
 """Starts Python programs by forking a process that has imported them, since importing is most of what they cost.
 
 `subprocess.Popen` stays the way to start one. What it gives is still a real child, with its own environment, folder,
-session and pipes, which can be signalled and waited for. But /proc shows the fork server's command line and
+session, network and pipes, which can be signalled and waited for. But /proc shows the fork server's command line and
 environment, and nothing is imported on demand. A test to which that matters is marked `cold`, and `--cold` marks all.
 """
 
@@ -9,6 +9,7 @@ import ctypes
 import inspect
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from unittest.mock import patch
 
 REPOSITORY = Path(__file__).parents[2]
 MODULES = ("threadline_cli", "benchmarks", "benchmarks.provider", "examples.demo")
+SCRIPT = str(Path(sys.executable).with_name("threadline"))
 MAX_ORDER_BYTES = 128 * 1024
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -59,10 +61,12 @@ class ForkServer:
             name: os.fsdecode(value) for name, value in (os.environ if wanted["env"] is None else wanted["env"]).items()
         }
         folder = Path(wanted["cwd"] or "").absolute()
-        program = _program([os.fsdecode(word) for word in wanted["args"]])
+        program = _program([os.fsdecode(word) for word in wanted["args"]], env)
         if not program or not folder.is_dir() or not _read_at_start(env) <= _read_at_start(self._env):
             return None
-        order = json.dumps({**program, "env": env, "cwd": str(folder), "session": wanted["start_new_session"]})
+        network = f"/proc/{os.getpid()}/task/{threading.get_native_id()}/ns/net"
+        place = {"env": env, "cwd": str(folder), "session": wanted["start_new_session"], "network": network}
+        order = json.dumps(program | place)
         return order.encode() if len(order) <= MAX_ORDER_BYTES else None
 
     def _fork(self, order, streams):
@@ -88,9 +92,11 @@ class ForkServer:
         return near
 
 
-def _program(command):
+def _program(command, env):
     """What to run, if this is one of `MODULES`, or an MCP server of the tests' own."""
     match command:
+        case ["threadline", *arguments] if shutil.which("threadline", path=env.get("PATH", "")) == SCRIPT:
+            return {"module": "threadline_cli", "arguments": arguments, "path": []}
         case [sys.executable, "-m", module, *arguments] if module in MODULES:
             return {"module": module, "arguments": arguments, "path": ["."]}
         case [sys.executable, "-P", "-m", module, *arguments] if module in MODULES:
