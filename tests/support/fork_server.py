@@ -62,7 +62,7 @@ def await_order():
 
 
 def become(order, streams):
-    if order.get("network") and not Path(order["network"]).samefile("/proc/self/ns/net"):
+    if not Path(order["network"]).samefile("/proc/self/ns/net"):
         with Path(order["network"]).open("rb") as network:
             assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
     if order["session"]:

@@ -1,6 +1,7 @@
 """The pytest hooks that keep the suite quick."""
 
 import gc
+import os
 from collections import Counter
 from contextlib import nullcontext
 
@@ -18,6 +19,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cold: its processes start afresh, and are not forked from a warm one")
+    if hasattr(config, "workerinput") and os.getpgrp() != os.getpid():
+        # Linux may share the CPU out by session, and each service has its own. In one session between them, the
+        # workers would starve beside a busy stack.
+        os.setsid()
 
 
 @pytest.hookimpl(wrapper=True)
