@@ -87,6 +87,10 @@ async def disks(folder):
                     print(f"| {name} | {log:.1f} KB | {tables:.1f} KB |", flush=True)
 
 
+async def ignore(error):
+    """The server is still starting."""
+
+
 async def memory(folder, threads):
     """Of a NATS server that has just started, with as many messages spread over that many threads."""
     port = free_port()
@@ -94,7 +98,7 @@ async def memory(folder, threads):
     for is_filling in (True, False):
         server = Child(command, stderr=DEVNULL)
         try:
-            async with await nats.connect(f"127.0.0.1:{port}", error_cb=lambda _: asyncio.sleep(0)) as bus:
+            async with await nats.connect(f"127.0.0.1:{port}", error_cb=ignore) as bus:
                 streams = bus.jetstream(timeout=60)
                 if is_filling:
                     await streams.add_stream(name="LOG", subjects=["threadline.log.*.*"])
