@@ -44,7 +44,7 @@ services:
     deploy: *twice
     environment:
       <<: *streams
-      THREADLINE_LEASE_SECONDS: ${THREADLINE_LEASE_SECONDS:-10}
+      THREADLINE_LEASE_SECONDS: # Passed on if it is set.
       THREADLINE_NATS_URL: "nats://agent:${NATS_AGENT_PASSWORD}@nats:4222,\
         nats://agent:${NATS_AGENT_PASSWORD}@nats-2:4222,\
         nats://agent:${NATS_AGENT_PASSWORD}@nats-3:4222"

@@ -57,12 +57,11 @@ class Engine:
 
     def up(self, services):
         self.services = services
-        containers = {name: each for name, each in _containers(services) if name not in self.left_out}
-        self.network = Network(self._folder, containers, self._exits)
+        self.network = Network(self._folder, dict(_containers(services)), self._exits)
         started = {"postgres", "operator"}
         while waiting := services.keys() - started:
             ready = {name for name in waiting if started.issuperset(services[name].get("depends_on", ()))}
-            self.start(*self.network.replicas(*ready))
+            self.start(*set(self.network.replicas(*ready)) - self.left_out)
             started |= ready
 
     def start(self, *names):

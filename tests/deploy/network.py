@@ -106,9 +106,7 @@ class Network:
         return (self.folder / name / "log").read_text()
 
     def violations(self):
-        """But for those of services that start before the streams exist, and try to create them."""
-        lines = [line for name in self.processes for line in self.log(name).splitlines()]
-        return [line for line in lines if "Violation" in line and "API.STREAM.CREATE" not in line]
+        return [line for name in self.processes for line in self.log(name).splitlines() if "Violation" in line]
 
     def stream_replicas(self):
         """How many nodes have each stream."""
@@ -144,17 +142,10 @@ class Network:
 
     def _invocation(self, name, command):
         container = self.containers[name]
-        program = command[0]
-        if program == "nginx":
-            program = conda.installed("nginx", "nginx >=1.28") / "sbin" / "nginx"
-            if os.geteuid() == 0:  # It would turn to an account that this machine may not have.
-                command = [*command, "-g", "user root;"]
-        elif program == "nats-server":
-            program = programs.nats_server()
         env = {key: self.local(name, value) for key, value in container.env.items()}
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), str(programs.postgres_bin()), os.defpath])
         options = {"cwd": container.mounts.get("/app", self.folder), "env": env}
-        return [program, *(self.local(name, word) for word in command[1:])], options
+        return [*_program(command[0]), *(self.local(name, word) for word in command[1:])], options
 
     def _answer_dns(self, request, client, server):
         """As Docker's does: with the address of each running replica."""
@@ -164,3 +155,15 @@ class Network:
         head = query[:2] + struct.pack("!5H", 0x8180, 1, len(found), 0, 0)
         record = struct.pack("!3HIH", 0xC00C, 1, 1, 1, 4)
         udp.sendto(head + question + b"".join(record + socket.inet_aton(self._addresses[x]) for x in found), client)
+
+
+def _program(name):
+    match name:
+        case "threadline":  # In the form that the tests start quickly. test_compose.py runs the installed command.
+            return [sys.executable, "-P", "-m", "threadline_cli"]
+        case "nats-server":
+            return [programs.nats_server()]
+        case "nginx":  # Root would turn to an account that this machine may not have.
+            as_root = ["-g", "user root;"] if os.geteuid() == 0 else []
+            return [conda.installed("nginx", "nginx >=1.28") / "sbin" / "nginx", *as_root]
+    return [name]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from threadline_cli.stack.environment import SERVICES
 from threadline_cli.stack.waiting import wait_until
 
 NODES = ("nats-1", "nats-2-1", "nats-3-1")
+FIRST, SECOND = ([f"{service}-{number}" for service in SERVICES] for number in (1, 2))
 MANUAL = (REPOSITORY / "docs" / "operations.md").read_text()
 OPERATOR = "docker compose run --rm -T operator"
 pytestmark = pytest.mark.timeout(900)
@@ -52,60 +54,70 @@ class Site:
         )
 
     def lose(self, *, postgres):
-        for name in (*NODES, *self.network.replicas(*SERVICES)):
+        for name in (*NODES, *FIRST):
             self.network.processes[name].kill()
         for node in NODES:
             shutil.rmtree(self.network.folder / node / "data")
         if postgres:
             self.network.postgres.kill()
-            self.network.start_postgres("new-postgres")
+            self.network.start_postgres(f"postgres-{self.user}")
 
     def start(self):
         self.engine.start(*NODES)
-        self.engine.start(*self.network.replicas("agent"))
-        self.engine.start(*self.network.replicas(*set(SERVICES) - {"agent"}))
+        self.engine.start(*FIRST)
         self.network.wait_for("proxy-1", lambda: http.get(f"{self.url}/readyz").is_success)
 
     def has_everything(self, *, is_paused):
-        assert self.call("GET", "threads/done/runs/r")["output"] == "large"
-        assert self.call("GET", "memory/user/ann/entries/size")["value"] == "large"
+        assert self.call("GET", f"threads/done-{self.user}/runs/r")["output"] == "large"
+        assert self.call("GET", f"memory/user/{self.user}/entries/size")["value"] == "large"
+        thread = f"threads/open-{self.user}"
+        assert any(each["kind"] == "paused" for each in self.call("GET", f"{thread}/runs/r")["waiting"]) == is_paused
         if is_paused:
             self.follow(f"{OPERATOR} threadline waiting")
-            self.operate("resume", "open", "r")
-        [item] = [each for each in self.call("GET", "threads/open/runs/r")["waiting"] if each["kind"] == "approval"]
-        assert self.call("POST", f"threads/open/answers/{item['id']}", approve=True, wait=60)["output"] == "refunded"
+            self.call("POST", f"{thread}/runs/r/resume")
+        [item] = [each for each in self.call("GET", f"{thread}/runs/r")["waiting"] if each["kind"] == "approval"]
+        self.call("POST", f"{thread}/answers/{item['id']}", approve=True)
+        assert self.call("GET", f"{thread}/runs/r?wait=60")["output"] == "refunded"
         self.follow(f"{OPERATOR} threadline verify")
         assert set(self.network.stream_replicas().values()) == {3}
 
 
-@pytest.fixture
-def site(tmp_path, request):
-    """With one replica of each service, unless it is asked for both."""
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
     with ExitStack() as exits:
         provider = exits.enter_context(ScriptedProvider(call_the_named_tool))
-        app = shutil.copytree(REPOSITORY / "tests/deploy/app", tmp_path / "app")
+        app = shutil.copytree(REPOSITORY / "tests/deploy/app", folder / "app")
         (app / "threadline.yaml").write_text(
             f"default_model: generic.scripted\ngeneric: {{base_url: '{provider.base_url}'}}\n"
         )
         done = compose_config(SETTINGS | {"THREADLINE_APP": str(app)}, "deploy/compose.cluster.yml")
-        engine = Engine(tmp_path, exits)
-        if getattr(request, "param", 1) == 1:
-            engine.left_out = {f"{service}-2" for service in SERVICES}
+        engine = Engine(folder, exits)
+        engine.left_out = set(SECOND)
         engine.up(json.loads(done.stdout)["services"])
-        site = Site(engine)
-        for thread, tool in ("done", "note"), ("open", "refund"):
-            site.call("POST", "runs", agent="clerk", input=tool, thread=thread, id="r", user="ann", wait=60)
-        assert wait_until(lambda: http.get(f"{site.url}/readyz").json()["projector_lag"] == 0, PATIENCE)
-        yield site
+        yield Site(engine)
+
+
+@pytest.fixture
+def site(cluster):
+    """With a new user, who has a memory, a run that has ended and one that waits."""
+    user = cluster.user = secrets.token_hex(4)
+    for thread, tool in ("done", "note"), ("open", "refund"):
+        cluster.call("POST", "runs", agent="clerk", input=tool, thread=f"{thread}-{user}", id="r", user=user, wait=60)
+    assert wait_until(lambda: http.get(f"{cluster.url}/readyz").json()["projector_lag"] == 0, PATIENCE)
+    return cluster
 
 
 def test_each_node_in_turn_is_stopped_and_comes_back_with_an_empty_disk(site):
+    site.engine.start(*SECOND)
     for node in NODES:
         site.network.processes[node].stop(40)
         assert site.network.processes[node].exit_code == 0
         shutil.rmtree(site.network.folder / node / "data")
         site.engine.start(node)
     site.has_everything(is_paused=False)
+    for name in SECOND:
+        site.network.processes[name].stop(PATIENCE)
 
 
 def test_a_lost_log_comes_back_from_postgres(site):
@@ -134,7 +146,6 @@ def test_everything_comes_back_from_a_dump(site):
     site.has_everything(is_paused=True)
 
 
-@pytest.mark.parametrize("site", [2], indirect=True)
 def test_a_second_namespace_has_streams_and_threads_of_its_own(site):
     network, arguments = site.network, ["deploy/nats_users.py", "--namespace", "threadline", "--namespace", "second"]
     assert " ".join(arguments) in MANUAL
@@ -143,19 +154,18 @@ def test_a_second_namespace_has_streams_and_threads_of_its_own(site):
     for node in NODES:
         network.processes[node].kill()
         site.engine.start(node)
-    second = [f"{service}-2" for service in SERVICES]
-    for name in second:
-        network.processes[name].stop(PATIENCE)
+    for name in SECOND:
         its = network.containers[name]
         network.containers[name] = replace(its, env=its.env | {"THREADLINE_NAMESPACE": "second"})
-    site.engine.start(*second)
+    site.engine.start(*SECOND)
+    at_start = network.violations()  # Services that come before the agent try to create the streams.
 
     first_url, second_url = (f"http://{network.address(name, 8700)}" for name in network.replicas("gateway"))
     assert ask(second_url, "note", key="gateway-secret", user="bob", thread="new", id="r") == "large"
-    for url, thread in (first_url, "new"), (second_url, "done"):
+    for url, thread in (first_url, "new"), (second_url, f"done-{site.user}"):
         headers = {"Authorization": "Bearer gateway-secret"}
         assert http.get(f"{url}/v1/threads/{thread}/runs/r", headers=headers).status_code == 404
     assert network.stream_replicas()["second_LOG"] == 3
     site.url = first_url
     site.has_everything(is_paused=False)
-    assert network.violations() == []
+    assert network.violations() == at_start

@@ -21,7 +21,7 @@ from threadline_cli.stack.child import Child
 from threadline_cli.stack.ports import free_port
 from threadline_cli.stack.supervisor import LocalStack
 
-RUNS = 500
+RUNS = 400
 THREADS = 200_000
 APP = '''
 from threadline import Agent, App, tool
@@ -43,6 +43,7 @@ SHAPES = {
     "Five model calls and four tool calls": ("d", 4, 10, 10, 10),
     "The same, with results of 1 KB": ("e", 4, 1000, 10, 10),
 }
+POSITION = "select sequence from progress where stream = 'log'"
 TABLES = """select sum(pg_total_relation_size(oid)) from pg_class
             where relnamespace = 'threadline'::regnamespace and relkind = 'r'"""
 
@@ -65,7 +66,7 @@ async def disks(folder):
         assert ended.status == "completed", ended
 
     async def sizes():
-        while database.execute("select sequence from progress").fetchone()[0] < await end_of_log(client.store):
+        while database.execute(POSITION).fetchone()[0] < await end_of_log(client.store):
             await asyncio.sleep(0.1)
         database.execute("vacuum")
         streams = [

@@ -39,10 +39,11 @@ def pods(manifests, tmp_path_factory):
         network.start(*(everything := network.replicas("nats", *SERVICES)))  # Kubernetes knows of no order.
         for pod in everything:
             network.wait_for(pod, partial(passes, manifests, network, pod, "startupProbe"))
+        at_start = network.violations()  # Services that come before the agent try to create the streams.
         network.gateway_url = f"http://{network.address('gateway-0', manifests.port('gateway', 'http'))}"
         assert ask(network.gateway_url, "greet", key="gateway-secret") == "hello"
         yield network
-        assert network.violations() == []
+        assert network.violations() == at_start
 
 
 def passes(manifests, network, pod, probe):

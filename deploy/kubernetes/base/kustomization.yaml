@@ -14,7 +14,6 @@ configMapGenerator:
   - name: settings
     literals:
       - THREADLINE_STREAM_REPLICAS=3
-      - THREADLINE_LEASE_SECONDS=10
       - THREADLINE_DRAIN_SECONDS=30
       - THREADLINE_LOG_FORMAT=json
       - THREADLINE_METRICS_HOST=0.0.0.0
