@@ -4,8 +4,8 @@ import psycopg
 from structlog.testing import capture_logs
 
 from tests.gateway.talking import detail, start
-from threadline import tables
 from threadline.client import Client
+from threadline.postgres import tables
 
 
 async def test_the_list_is_never_older_than_what_the_client_was_told(
