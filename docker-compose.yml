@@ -1,4 +1,4 @@
-# One container per service, for the app in ./app. docs/running.md lists the settings.
+# One container per service, for the app in ./app. docs/operations.md lists the settings.
 #
 #   threadline init app
 #   deploy/passwords
