@@ -197,7 +197,7 @@ RULES = OF_TREES | {
 
 # For the rules that few seeds catch, one that did. If a change spoils it, the search goes on from the start.
 TRIED_FIRST = {
-    letters_count_as_sent_before_they_are_stored: 534,
+    letters_count_as_sent_before_they_are_stored: 354,
     each_child_gets_the_whole_budget: 534,
     a_new_owner_does_not_ask_who_holds_a_step: 108,
     a_waiting_call_is_sent_with_no_result: 16,
