@@ -5,7 +5,7 @@ import gc
 import io
 import os
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -36,6 +36,7 @@ from threadline_cli.commands.serve import serve
 from threadline_cli.commands.show import show
 from threadline_cli.commands.signal import signal
 from threadline_cli.commands.status import status
+from threadline_cli.commands.threads import threads
 from threadline_cli.commands.topics import topics
 from threadline_cli.commands.verify import verify
 from threadline_cli.commands.waiting import waiting
@@ -73,12 +74,32 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"threadline {version('threadline')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version and exit.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     init,
     check,
     dev,
     run,
     chat,
+    threads,
     events,
     show,
     replay,

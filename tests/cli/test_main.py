@@ -1,4 +1,5 @@
 import socket
+from importlib.metadata import version
 
 import pytest
 
@@ -18,6 +19,11 @@ def test_help_imports_nothing_heavy(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"pydantic", "nats", "rich", "structlog", "asyncio", "psycopg", "httpx", "msgspec"}
+
+
+def test_version_is_that_of_the_package(tmp_path):
+    done = threadline(tmp_path, "--version")
+    assert (done.returncode, done.stdout) == (0, f"threadline {version('threadline')}\n")
 
 
 def test_a_mistake_in_a_file_exits_2_with_one_plain_line(tmp_path, dead_port):

@@ -96,6 +96,12 @@ def test_a_pipe_gets_the_answer_and_nothing_else(cli):
     assert (done.returncode, done.stdout, done.stderr) == (0, "You said: two\nlines\n", "")
 
 
+def test_a_failed_run_names_its_thread_and_threads_finds_it(cli, thread):
+    assert f"See: threadline show {thread} --tree" in cli("run", "shop", "fail", "--thread", thread).stderr
+    _, row = cli("threads", thread, "--agent", "shop").stdout.splitlines()
+    assert row.split()[:3] == [thread, "failed", "shop"]
+
+
 def test_a_repeated_id_gives_the_same_run(cli, thread):
     first, again = (cli("run", "shop", "count", "--id", thread, "--user", "ann", "--json").stdout for _ in range(2))
     assert json.loads(first) == json.loads(again)

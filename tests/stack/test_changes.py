@@ -21,7 +21,9 @@ def test_a_new_changed_or_deleted_file_is_reported_once_it_has_settled(tmp_path,
         assert [changes.poll() for _ in range(3)] == [[], [tmp_path / name], []]
 
 
-@pytest.mark.parametrize("name", ["ledger.db", ".venv/a.py", "env/lib/site-packages/a.py", "data/a.py", ".#app.py"])
+@pytest.mark.parametrize(
+    "name", ["ledger.db", ".venv/a.py", "env/lib/site-packages/a.py", "data/a.py", ".#app.py", "test_app.py"]
+)
 def test_other_files_cause_no_reload(tmp_path, name):
     changes = Changes(tmp_path, tmp_path / "data")
     write(tmp_path / name)

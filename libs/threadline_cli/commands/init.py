@@ -59,7 +59,7 @@ def _choose(model: str | None, directory: Path) -> tuple[str, str]:
         return keyed.model, f"The model is {keyed.model}, since {keyed.key_variable} is set."
     return PASSTHROUGH, (
         f"No provider's key is set, so the model is {PASSTHROUGH}, which only repeats what you say.\n"
-        "For a real one, set `default_model` in threadline.yaml: ollama.qwen3, say,\n"
+        "It calls no tool. For a real one, set `default_model` in threadline.yaml: ollama.qwen3, say,\n"
         "or openai.gpt-4.1-mini with OPENAI_API_KEY in .env."
     )
 

@@ -8,12 +8,14 @@ import contextlib
 import importlib.util
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from threadline.config.sources import card_files, config_files
 
 SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+TEST = re.compile(r"(test_.*|conftest)\.py")
 MAX_FILES = 5000
 MAX_FOLDERS = 2000
 
@@ -53,7 +55,7 @@ class Changes:
         for parent, folders, files in itertools.islice(os.walk(self._directory), MAX_FOLDERS):
             folders[:] = sorted(name for name in folders if self._may_hold_code(Path(parent, name)))
             for name in files:
-                if name == ".env" or (name.endswith(".py") and not name.startswith(".")):
+                if name == ".env" or (name.endswith(".py") and not name.startswith(".") and not TEST.fullmatch(name)):
                     yield Path(parent, name)
 
     def _may_hold_code(self, folder: Path) -> bool:

@@ -98,6 +98,7 @@ def _report(run: Run, as_json: bool) -> Exit:
         case "failed":
             assert run.error is not None
             notice(f"The run failed ({run.error.code}): {run.error.message}", "red")
+            notice(f"See: {shlex.join(['threadline', 'show', run.thread, '--tree'])}")
             return Exit.FAILED
         case "cancelled":
             notice("The run was cancelled.", "yellow")

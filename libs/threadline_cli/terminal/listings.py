@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from rich.cells import cell_len
@@ -18,6 +19,9 @@ from threadline.topics.audience import Subscription
 from threadline_cli.terminal.output import notice, one_line, out, printable
 from threadline_cli.terminal.questions import how_to_answer, kind_of
 from threadline_cli.terminal.timeline import call_text
+
+if TYPE_CHECKING:
+    from threadline.postgres.listings import ThreadSummary
 
 MAX_CELL_CHARACTERS = 80
 
@@ -98,6 +102,14 @@ def print_providers(providers: Sequence[ListedProvider]) -> None:
     ]
     _print_table(("provider", "status", "format", "model"), rows)
     _print_problems(providers)
+
+
+def print_threads(threads: "Sequence[ThreadSummary]") -> None:
+    rows = [
+        (each.id, each.status, each.agent or "-", each.user or "-", _moment(each.updated_at), each.title or "")
+        for each in threads
+    ]
+    _print_table(("thread", "status", "agent", "user", "active", "began with"), rows, if_none="No thread was found.")
 
 
 def print_waiting(items: Sequence[Waiting]) -> None:
