@@ -17,6 +17,7 @@ SCRIPT = REPOSITORY / "deploy" / "nats_users.py"
 users = runpy.run_path(SCRIPT)["users"]
 
 ARGUMENTS = {"address": Address("a", "b"), "journal": JournalName("a", "b", "c"), "attempt": 1, "service": "agent"}
+ARGUMENTS["target"] = Subjects("shop").timer_target(ARGUMENTS["address"], "agent")
 KINDS = {"of_tenant": "log", "feed": "delta", "inbox": "command", "registry": "agent"}
 IN_PIECES = {"blob", "snapshot"}
 
