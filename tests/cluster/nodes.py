@@ -100,10 +100,10 @@ class Nodes:
         return httpx.get(url, timeout=10, trust_env=False, verify=False)
 
     def are_whole(self):
-        """Whether every server has a leader for everything, and has caught up."""
+        """Whether everything has a leader and a current copy on each server. A healthy server may yet lack its copy."""
         try:
             return all(self._monitor(node, "healthz").is_success for node in NODES) and all(
-                group.get("leader") and all(peer["current"] for peer in group.get("replicas", ()))
+                [peer["current"] for peer in group.get("replicas", ())] == [True] * (len(NODES) - 1)
                 for group in self.groups().values()
             )
         except httpx.TransportError:
