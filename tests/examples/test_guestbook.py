@@ -79,8 +79,15 @@ async def test_it_acts_once_and_holds_its_result_until_that_is_safe(service, sto
     async def probe(name):
         return await bus.request(subjects.holder(THREAD.key("r", name), 1), encode(Probe()), 30)
 
+    async def is_let_go(name):
+        """A probe that crosses the holder's leaving gets no answer at all, so it is not waited for long."""
+        with bus.mailbox() as mailbox:
+            await bus.publish(subjects.holder(THREAD.key("r", name), 1), encode(Probe()), mailbox.subject)
+            reply = await mailbox.get(1)
+        return reply is not None and reply.nobody
+
     async def all_are_let_go():
-        return not any([await probe(name) for name in ("Ann", "Bob", "Taken", "Expired")])
+        return all([await is_let_go(name) for name in ("Ann", "Bob", "Taken", "Expired")])
 
     queue = subjects.tool_calls("guestbook")
     assert await store.tickets.take(THREAD.key("r", "Taken"), 1, "another replica")
