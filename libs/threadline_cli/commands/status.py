@@ -27,6 +27,7 @@ def status(
     """Show the stack's addresses and each live replica."""
     import socket
 
+    from threadline.bus.addresses import servers_in
     from threadline.client import locate
     from threadline.presence import replicas
     from threadline_cli.connection import with_client
@@ -42,6 +43,7 @@ def status(
     urls = {"nats_url": location.nats_url, "database_url": location.database_url, "gateway_url": location.gateway_url}
     if not as_json or location.pid is None:
         urls = {name: url and _without_credentials(url) for name, url in urls.items()}
+        urls["nats_url"] = ",".join(map(_without_credentials, servers_in(location.nats_url)))
     if as_json:
         print_json({**urls, "namespace": location.namespace, "services": live})
     else:
