@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
-from itertools import islice
 from typing import Any
 
 import msgspec
 
 from threadline.core.values import MAX_VALUE_BYTES, check_depth
 from threadline.errors import InvalidError, TooLargeError
-from threadline.outputs import schema_of, schema_validator
+from threadline.outputs import checker_of, schema_of
+from threadline.schema_checks import Checker
 
 MAX_FLAWS = 10
 MAX_FLAW_CHARACTERS = 300
@@ -62,7 +62,7 @@ class Boundary:
             return msgspec.json.decode(data)
         if isinstance(self.kind, Mapping):
             value = msgspec.json.decode(data)
-            if flaws := list(islice(self._validator.iter_errors(value), MAX_FLAWS)):
+            if flaws := self._checker.flaws(value, MAX_FLAWS):
                 raise _misfit(what, ((flaw.absolute_path, flaw.message) for flaw in flaws))
             return value
         try:
@@ -71,9 +71,9 @@ class Boundary:
             raise _misfit(what, ((each["loc"], each["msg"]) for each in error.errors()[:MAX_FLAWS])) from None
 
     @cached_property
-    def _validator(self) -> Any:
+    def _checker(self) -> Checker:
         try:
-            return schema_validator(self.kind)
+            return checker_of(self.kind)
         except InvalidError as error:
             raise TypeError(str(error)) from None  # The fault is not the value's.
 

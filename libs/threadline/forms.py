@@ -1,11 +1,10 @@
 """A question whose answer is a form: a JSON value that must fit a schema."""
 
-from itertools import islice
 from typing import Any
 
 from threadline.core.steps import Decision
 from threadline.errors import InvalidError
-from threadline.outputs import schema_validator
+from threadline.outputs import checker_of
 
 MAX_FLAWS = 5
 MAX_FLAW_CHARACTERS = 200
@@ -32,7 +31,7 @@ def filled(schema: dict[str, Any], decision: Decision) -> Any:
 def flaws_in(schema: dict[str, Any], value: Any) -> str:
     """Empty if there are none."""
     try:
-        errors = list(islice(schema_validator(schema).iter_errors(value), MAX_FLAWS))
+        errors = checker_of(schema).flaws(value, MAX_FLAWS)
     except Exception:  # The schema is another's. If it is broken, whoever asked must judge the answer.
         return ""
     flaws = (f"{'.'.join(map(str, each.absolute_path))}: {each.message}".removeprefix(": ") for each in errors)

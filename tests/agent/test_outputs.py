@@ -70,6 +70,22 @@ async def test_a_pattern_that_would_backtrack_for_ever_is_simply_not_matched(sys
     assert (await system.client.run("a", "Say", output={"pattern": "^(a+)+$"})).output == "aa"
 
 
+async def test_a_pattern_for_keys_cannot_backtrack_either(system):
+    schema = {"patternProperties": {"^(a+)+$": {"type": "integer"}}, "additionalProperties": False}
+    await system.start(Agent("a"), script=in_turn(f'{{"{"a" * 200}!": 1}}', '{"aa": "one"}', '{"aa": 1}'))
+    assert (await system.client.run("a", "Say", output=schema)).output == {"aa": 1}
+    with pytest.raises(InvalidError, match="cannot go with `unevaluatedProperties`"):
+        await system.client.run("a", "Say", output=schema | {"unevaluatedProperties": False})
+
+
+async def test_references_that_double_at_each_level_fail_the_run_and_not_the_worker(system, monkeypatch):
+    monkeypatch.setattr("threadline.schema_checks.MAX_STEPS", 1000)
+    parts = {str(level): {"allOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(40)}
+    await system.start(Agent("a"), script=in_turn("1"))
+    run = await system.client.run("a", "Count", output={"$ref": "#/$defs/0", "$defs": parts | {"40": {}}})
+    assert (run.error.code, "over 1,000 steps" in run.error.message) == ("output_check_failed", True)
+
+
 async def test_a_schema_never_makes_the_worker_fetch_an_address(system):
     await system.start(Agent("a"), script=in_turn("1"))
     run = await system.client.run("a", "Count", output={"$ref": f"{system.provider.base_url}/schema"})

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import islice
 
 from mcp import Client
 from mcp_types import Tool
@@ -11,7 +10,7 @@ from mcp_types import Tool
 from threadline.config import ServerConfig
 from threadline.core.steps import CallTool, ToolSpec
 from threadline.core.values import Failure
-from threadline.outputs import linear_validator
+from threadline.schema_checks import Checker
 from threadline.tools.schema import MAX_PROBLEMS, refusal
 from threadline_tools.outcomes import failure, no_longer_idempotent, unknown_tool
 from threadline_tools.servers.pages import read_all
@@ -36,7 +35,7 @@ class Offered:
         problems = []
         # What cannot be checked here (a remote $ref, a pattern with look-around) is left to the server.
         with suppress(Exception):
-            for error in islice(linear_validator(spec.parameters).iter_errors(request.arguments), MAX_PROBLEMS):
+            for error in Checker(spec.parameters).flaws(request.arguments, MAX_PROBLEMS):
                 problems.append((error.absolute_path, error.message))
         return failure("invalid_arguments", str(refusal(problems))) if problems else None
 
