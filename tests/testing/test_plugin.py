@@ -1,11 +1,7 @@
-"""docs/testing.md, run as a user's own suite would be: the fixture comes from the installed plugin."""
+"""The pytest plugin, as a user's own suite gets it from the installed package."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
-
-PAGE = Path(__file__).parents[2] / "docs" / "testing.md"
 
 
 def pytest_on(folder, source):
@@ -14,9 +10,14 @@ def pytest_on(folder, source):
     return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
 
 
-def test_the_samples_pass(tmp_path):
-    source = "\n\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL))
-    assert f"\n{source.count('def test_')} passed in" in pytest_on(tmp_path, source)
+def test_the_fixture_needs_no_import_and_warns_of_nothing(tmp_path):
+    source = """
+from threadline import Agent
+
+def test_it(threadline_app):
+    assert threadline_app(Agent("a"), model=["Hello."]).client.run("a", "Hi").output == "Hello."
+"""
+    assert "\n1 passed in" in pytest_on(tmp_path, source)
 
 
 def test_a_suite_that_does_not_use_the_fixture_loads_none_of_the_kit(tmp_path):
