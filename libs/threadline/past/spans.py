@@ -179,7 +179,9 @@ class _Reader:
             span = self._begin(entry, event.run, "tool", event.tool, None)
         span.step = event.step
         self._steps[event.run, event.step] = span
-        self._runs[event.run].children.append(span)
+        # A workflow's note of what it asked of a tool says nothing that the call's own span does not.
+        if not (span.kind == "value" and span.name.startswith("tool ")):
+            self._runs[event.run].children.append(span)
 
 
 def _take_reply(span: Span, result: steps.Result | None) -> None:
