@@ -1,4 +1,4 @@
-"""The shop that the demo runs. Its tool keeps its files in the folder DEMO_BANK."""
+"""The shop that the demo runs. Its tool keeps its files in the folder DEMO_BANK, or else in its own."""
 
 import asyncio
 import os
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from threadline import Agent, App, ToolContext, tool
 
-BANK = Path(os.environ.get("DEMO_BANK", "."))
+BANK = Path(os.environ.get("DEMO_BANK") or Path(__file__).parent)
 LEDGER = BANK / "ledger.csv"
 PAYMENT_BEGUN = BANK / "payment-begun"
 BANK_ANSWERED = BANK / "bank-answered"
