@@ -135,20 +135,26 @@ async def test_after_a_timeout_a_server_is_restarted_only_if_it_has_hung(offer, 
 
 
 async def test_servers_that_cannot_start_say_why_and_the_others_work(offer, owner, server):
-    mute = "import sys; print('warming up', file=sys.stderr, flush=True); sys.stdin.read()"
     broken = {
         "exits": (python("import sys; sys.exit('no licence')"), "stderr ended with:\nno licence"),
-        "mute": (python(mute), "within 3 s. Check its entry under mcp.servers. Its stderr ended with:\nwarming up"),
         "missing": ({"command": "no-such-program"}, "'no-such-program', was not found"),
         "homeless": (server("plain", cwd="nowhere"), "is not a folder"),
         "unset": (server("plain", env={"KEY": "${THREADLINE_TEST_UNSET}"}), "THREADLINE_TEST_UNSET"),
         "endless": (server("plain", "--endless"), "100 pages"),
     }
-    await offer(servers={"shop": server("plain")} | {name: entry for name, (entry, _) in broken.items()}, handshake=3)
+    await offer(servers={"shop": server("plain")} | {name: entry for name, (entry, _) in broken.items()})
     failures = await asyncio.gather(*(owner.call("pay", toolbox=name) for name in broken))
     for (name, (_, reason)), failure in zip(broken.items(), failures, strict=True):
         assert failure.code == "server_unavailable" and repr(name) in failure.message and reason in failure.message
     assert (await owner.call("orders.get", {"id": 1})).text == "orders.get 1"
+
+
+async def test_a_mute_server_is_given_up_with_its_last_words(offer, owner):
+    mute = "import sys; print('warming up', file=sys.stderr, flush=True); sys.stdin.read()"
+    await offer(servers={"mute": python(mute)}, handshake=3)
+    failure = await owner.call("pay", toolbox="mute")
+    assert failure.code == "server_unavailable" and "'mute'" in failure.message
+    assert "within 3 s. Check its entry under mcp.servers. Its stderr ended with:\nwarming up" in failure.message
 
 
 async def test_a_flood_on_stderr_is_cut_to_its_tail_with_no_part_of_a_secret(offer, owner):
