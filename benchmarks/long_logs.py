@@ -7,9 +7,9 @@ import time
 from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-import psutil
 from msgspec import structs
 
 from benchmarks.load import for_each
@@ -53,6 +53,11 @@ async def _copy(store: Store, commits: list[Commit], number: int) -> None:
         await store.bus.append(subject, encode(structs.replace(commit, id=store.bus.unique())))
 
 
+def _children(pid: int) -> list[int]:
+    """Of its main thread. psutil would read every process's entry, on the cores that are being measured."""
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 async def timed(rig: Rig, *arguments: str) -> Timed:
     """The time is the whole `threadline` command's, from the start of Python. The memory adds its processes' peaks."""
     folder, pipe = rig.stack.directory, asyncio.subprocess.PIPE
@@ -62,8 +67,8 @@ async def timed(rig: Rig, *arguments: str) -> Timed:
     output = asyncio.create_task(process.communicate())
     try:
         while not output.done():
-            with suppress(OSError, KeyError, psutil.NoSuchProcess):  # It has just ended.
-                for pid in (process.pid, *(each.pid for each in psutil.Process(process.pid).children())):
+            with suppress(OSError, KeyError):  # It has just ended.
+                for pid in (process.pid, *_children(process.pid)):
                     peaks[pid] = peak_resident_mb(pid)
             await asyncio.wait([output], timeout=5 * POLL_SECONDS)
     finally:

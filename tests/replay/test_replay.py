@@ -10,6 +10,7 @@ import pytest
 from tests.replay.shop import replayed
 from tests.support.provider import calls, in_turn
 from threadline import Agent, Plugin, workflow
+from threadline.client import Client
 from threadline.errors import SetupError
 from threadline.plugins import Deny
 from threadline.store.recent import completed, recent_threads
@@ -136,6 +137,7 @@ async def test_an_agent_s_latest_threads_are_found_whole_across_windows(system, 
     await system.start(Agent("a"), Agent("b"))
     for agent, thread in ("a1", "b2", "a3", "a4", "a1"):
         await system.client.run(agent, "Hi" * (5000 if thread == "3" else 1), thread=thread)
+        await Client(system.store, "default-too").run("a", "Hi", thread=f"beside {thread}")
     await system.stop("agent")
 
     async def latest(tenant, limit):

@@ -59,12 +59,19 @@ async def recent_threads(store: Store, tenant: str, agent: str, limit: int) -> A
 async def _stretches(store: Store, tenant: str, agent: str) -> AsyncGenerator[Stretch]:
     """The last one is empty. Each is fetched while the one before it is in use."""
     pattern = store.subjects.of_tenant("log", tenant)
+    prefix, own = pattern.removesuffix(">"), 0
 
     async def read(end: int) -> Stretch:
-        stretch = Stretch()
-        async for stored in scan(store.bus, store.subjects.LOG, pattern, max(end - WINDOW, 0), end):
+        nonlocal own
+        # NATS takes longer to filter a message than to send it. So where most are this tenant's, it sends them all.
+        asked = store.subjects.every_log if own > WINDOW / 2 else pattern
+        stretch, own = Stretch(), 0
+        async for stored in scan(store.bus, store.subjects.LOG, asked, max(end - WINDOW, 0), end):
             if stored.sequence > end:
                 break
+            if not stored.subject.startswith(prefix):
+                continue
+            own += 1
             if stored.subject not in stretch and journal_of(stored.subject) is not None:
                 continue
             is_wanted = _owners.decode(stored.data).agent == agent
