@@ -26,7 +26,8 @@ BATCH = 200
 CATCH_UP_SECONDS = 3.0
 POLL_SECONDS = 0.025
 
-_OWNERS = {"user": sql.Identifier("user_id"), "thread": sql.Identifier("thread")}
+# A run that a fork has inherited is part of that thread's conversation, but its user had it once, in the source.
+_WHOSE = {"user": sql.SQL("user_id = %(owner)s and not inherited"), "thread": sql.SQL("thread = %(owner)s")}
 
 # A direct call is not part of any conversation. If hooks held the input, it is taken as they let it through, since
 # what a guardrail kept from the model must not reach it by this road.
@@ -39,7 +40,7 @@ with runs as (
             order by event limit 1
         ) end as input
     from run_records r
-    where tenant = %(tenant)s and {owner} = %(owner)s and state = 'completed' and options -> 'action' is null
+    where tenant = %(tenant)s and {whose} and state = 'completed' and options -> 'action' is null
     order by queued_at desc limit {most}
 )
 {rest}
@@ -51,8 +52,11 @@ limit %(limit)s
 """
 _INDEX = """
 insert into run_words
-select %(tenant)s, thread, run, search_words(content, '')
+select tenant, thread, run, search_words(content, '')
 from json_to_recordset(%(runs)s::json) as new (thread text, run text, content text)
+cross join lateral (
+    select tenant from run_records where (thread, tenant, run) = (new.thread, %(tenant)s, new.run) for key share
+) as still_there
 on conflict do nothing
 """
 _MATCHES = """
@@ -76,7 +80,7 @@ class Conversations:
         self._database = database
 
     async def search(self, scope: Scope, text: str, limit: int) -> list[PastRun]:
-        if scope.kind not in _OWNERS:
+        if scope.kind not in _WHOSE:
             raise InvalidError(
                 "An agent's conversations are not searched, since they are those of all its users. "
                 "Search a user's or a thread's."
@@ -115,7 +119,7 @@ class Conversations:
             await self._database.rows(_INDEX, {"tenant": scope.tenant, "runs": encode(runs).decode()})
 
     async def _select(self, scope: Scope, rest: LiteralString, **parameters: Any) -> list[tuple[Any, ...]]:
-        statement = _RUNS.format(owner=_OWNERS[scope.kind], most=MAX_RUNS, rest=sql.SQL(rest))
+        statement = _RUNS.format(whose=_WHOSE[scope.kind], most=MAX_RUNS, rest=sql.SQL(rest))
         return await self._database.rows(statement, {"tenant": scope.tenant, "owner": scope.owner, **parameters})
 
 

@@ -13,6 +13,8 @@ from threadline.client import Client
 from threadline.core.commands import Report
 from threadline.core.steps import CallTool, Fetch, ListTools
 from threadline.core.values import encode
+from threadline_memory import conversations
+from threadline_memory.words import searchable
 
 
 @pytest.fixture
@@ -94,3 +96,20 @@ async def test_conversations_are_searched_within_one_user_thread_and_tenant(syst
         "Bob's walrus."
     ]
     assert json.loads((await client.run("shop", "Look back.", user="bob")).output)["message"] == "Bob's walrus."
+
+    await client.fork("a1", to="retold", message="A second walrus.", wait=None)
+    await client.fork("a1", to="copy")
+    assert sorted(run.thread for run in await ann.search_conversations("walrus")) == ["a1", "retold"]
+    assert [run.run for run in await client.memory(thread="copy").search_conversations("walrus")] == [found.run]
+
+
+async def test_a_run_that_is_erased_during_a_search_is_left_out(system, services, ann, monkeypatch):
+    def erasing(text):
+        services.tables.rows("delete from run_records where thread = 'gone'")
+        return searchable(text)
+
+    await system.start(Agent("shop"), script=lambda request: "Noted.")
+    for thread in ("gone", "kept"):
+        await system.client.run("shop", "A walrus.", user="ann", thread=thread)
+    monkeypatch.setattr(conversations, "searchable", erasing)
+    assert [run.thread for run in await ann.search_conversations("walrus")] == ["kept"]
