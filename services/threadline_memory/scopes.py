@@ -62,6 +62,7 @@ class Scopes:
         }
         # Only saves work. Between replicas, the journal's and the row's compare-and-set decide.
         self._turns: WeakValueDictionary[Scope, asyncio.Lock] = WeakValueDictionary()
+        self._applying: dict[Scope, asyncio.Task[list[tuple[Any, ...]]]] = {}
 
     def named_by(self, subject: str) -> Scope | None:
         """The scope whose journal this is, if it is one."""
@@ -184,7 +185,21 @@ class Scopes:
             "writes": encode([{"id": commit.id, "sequence": place.sequence} for commit, place in batch]).decode(),
             "now": self._store.bus.now(),
         }
-        return bool((await self._database.rows(_ADVANCE, parameters))[0][0])
+        return await self._apply(scope, parameters)
+
+    async def _apply(self, scope: Scope, parameters: Mapping[str, Any]) -> bool:
+        """It outlasts a request that is given up, or a commit with very many words would be begun again for ever."""
+
+        def end(task: asyncio.Task[Any]) -> None:
+            del self._applying[scope]
+            if not task.cancelled():
+                task.exception()  # Nobody may be left to hear of it, and the next request tries again.
+
+        while earlier := self._applying.get(scope):  # Waiting in Postgres would take a connection for each try.
+            await asyncio.wait([earlier])
+        task = self._applying[scope] = asyncio.create_task(self._database.rows(_ADVANCE, parameters))
+        task.add_done_callback(end)
+        return bool((await asyncio.shield(task))[0][0])
 
 
 def _change(id: int, at: float, event: MemoryEvent) -> dict[str, Any]:

@@ -1,12 +1,16 @@
 """What the memory service does between requests."""
 
+import asyncio
+
 import pytest
 from structlog.testing import capture_logs
 
 from tests.support.waiting import until
 from threadline.archive.restoring import restore
 from threadline.core.thread import Address
+from threadline.memory.requests import Remember, Scope
 from threadline_memory import database, service, upkeep
+from threadline_memory.scopes import Scopes
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +70,18 @@ async def test_after_a_restore_the_tables_fill_again_though_nobody_asks(bare):
         await until(lambda: "passed over a scope" in str(logs))
     assert (await restore(store, bare.url)).journals == 1
     await bare.tables.become("select key from memories", ["diet"])
+
+
+async def test_a_slow_write_reaches_the_tables_though_its_request_was_given_up(services):
+    tables, pool = services.tables, database.Database(services.url, services.store.subjects.namespace)
+    await tables.become("select count(*) from memories", [0])
+    await pool.open()
+    with tables.connect() as holder, holder.transaction():
+        holder.execute("lock memory_words")
+        write = Scopes(services.store, pool).write(Scope("default", "user", "ann"), Remember("1", {"diet": "Vegan."}))
+        request = asyncio.create_task(write)
+        await tables.become("select count(*) from pg_locks where relation = 'memory_words'::regclass", [2])
+        request.cancel()
+        await asyncio.wait([request])
+    await tables.become("select key from memories", ["diet"])
+    await pool.close()
