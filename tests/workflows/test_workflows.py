@@ -42,7 +42,7 @@ async def test_every_kind_of_step_is_done_once_and_gives_the_same_after_a_restar
         done["pay"] += 1
         return f"paid {amount}"
 
-    def load(id: int, ctx: ToolContext) -> Order:
+    def load(id: int, ctx: ToolContext | None = None) -> Order:
         done["load", ctx.step] += 1
         return Order(id=id, tags={"a", "b", "c"})
 
@@ -156,6 +156,24 @@ async def test_what_could_not_be_replayed_is_refused_clearly(system, misuse):
 
     await system.start(wrong, services=["agent"])
     assert (await system.client.run("wrong", None)).error.code == "not_durable"
+
+
+async def test_a_tool_is_not_run_as_a_plain_function(system):
+    paid = []
+
+    @tool(approval=True)
+    async def pay(amount: int) -> None:
+        paid.append(amount)
+
+    @workflow(tools=[pay])
+    async def desk(ctx):
+        errors = await ctx.gather(
+            ctx.step(pay, 1), ctx.map(pay, [2]), ctx.call(function(pay), 3), return_exceptions=True
+        )
+        return ["ctx.tool" in str(error) for error in errors]
+
+    await system.start(desk, services=["agent"])
+    assert ((await system.client.run("desk", None)).output, paid) == ([True] * 3, [])
 
 
 async def test_errors_keep_their_class_cause_and_retryable_across_the_bus(system):

@@ -31,7 +31,7 @@ class Signature:
             name = parameter.name
             if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
                 raise InvalidError(f"a model cannot fill *{name} or **{name}. Name each parameter, or take a list.")
-            if _is_context(parameter.annotation):
+            if is_context(parameter.annotation):
                 contexts.append(name)
                 state = state or _state_type(parameter.annotation)
             elif name == "ctx" and parameter.annotation is Parameter.empty:
@@ -52,7 +52,7 @@ class Signature:
             name = parameter.name
             if parameter.kind is Parameter.VAR_KEYWORD:
                 wanted |= {each: offered[each] for each in offered if each not in contexts}
-            elif _is_context(parameter.annotation) or (name not in offered and name in ("ctx", *tool.contexts)):
+            elif is_context(parameter.annotation) or (name not in offered and name in ("ctx", *tool.contexts)):
                 contexts.append(name)
                 state = _state_type(parameter.annotation) or state
             elif name in offered:
@@ -129,9 +129,9 @@ def _evaluated(parameter: Parameter, scope: dict[str, Any]) -> Parameter:
         ) from None
 
 
-def _is_context(annotation: object) -> bool:
+def is_context(annotation: object) -> bool:
     if typing.get_origin(annotation) in (Annotated, typing.Union, UnionType):
-        return any(map(_is_context, typing.get_args(annotation)))
+        return any(map(is_context, typing.get_args(annotation)))
     return (typing.get_origin(annotation) or annotation) is ToolContext
 
 
@@ -139,4 +139,4 @@ def _state_type(annotation: object) -> StateType | None:
     inner = typing.get_args(annotation)
     if typing.get_origin(annotation) is ToolContext:
         return None if inner[0] is Any else StateType(inner[0])
-    return next((_state_type(each) for each in inner if _is_context(each)), None)
+    return next((_state_type(each) for each in inner if is_context(each)), None)

@@ -210,6 +210,7 @@ class WorkflowContext:
         return_exceptions: bool = False,
     ) -> list[A]:
         """`gather` over the items, `concurrency` at a time. `work` is an agent, or an async function that uses ctx."""
+        functions.refuse_tool(work)
         if type(concurrency) is not int or not 1 <= concurrency <= MAX_BRANCHES:
             raise ProcessingError(f"concurrency must be a whole number from 1 to {MAX_BRANCHES}.")
 

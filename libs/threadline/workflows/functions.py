@@ -19,8 +19,8 @@ from threadline.core.values import Failure, check_name
 from threadline.errors import InvalidError
 from threadline.failures import ProcessingError, failure_of
 from threadline.plugins.calling import call, within
-from threadline.tools import ToolContext
-from threadline.tools.signature import underlying
+from threadline.tools import Tool, ToolContext
+from threadline.tools.signature import is_context, underlying
 from threadline.workflows.replay import Replay, Request
 from threadline.workflows.requests import checked, fingerprint, value_of
 
@@ -41,7 +41,13 @@ def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def contexts_in(hints: dict[str, Any]) -> list[str]:
-    return [name for name, hint in hints.items() if (typing.get_origin(hint) or hint) is ToolContext]
+    return [name for name, hint in hints.items() if is_context(hint)]
+
+
+def refuse_tool(function: object) -> None:
+    """It can be called as a plain function, but would then run with no approval and no ticket."""
+    if isinstance(function, Tool):
+        raise ProcessingError(f"{function.name} is a tool. Call it with ctx.tool.")
 
 
 async def compute(
@@ -55,6 +61,7 @@ async def compute(
     harmless: bool = False,
     read_only: bool = False,
 ) -> Any:
+    refuse_tool(function)
     if not callable(function):
         if inspect.iscoroutine(function):
             function.close()
