@@ -40,6 +40,9 @@ async def test_values_keep_their_types_across_functions_agents_and_names(system)
     def read(note: Note) -> str:
         return note.note
 
+    def is_seventh(order: Order) -> bool:
+        return order.id == 7
+
     def poll(key: str) -> int:
         polls[key] += 1
         return polls[key]
@@ -56,6 +59,7 @@ async def test_values_keep_their_types_across_functions_agents_and_names(system)
             [7, "order 1"],
         ),
         (function(poll).scheduled(spaced(0.01), until=lambda count: count == 3), "a", [1, 2, 3]),
+        (pipeline("loader").scheduled(spaced(0.01), until=is_seventh), 7, [{"id": 7}]),
         (function(poll).scheduled(spaced(0.01, times=1)), "b", [1, 2]),
         (function(lambda items: items.pop()).zip(len), [1, 2], [2, 2]),
     ]

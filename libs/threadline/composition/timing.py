@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from types import GenericAlias
 from typing import Any
 
-from threadline.composition.parts import Composition, as_type, pure_types
+from threadline.boundaries import Boundary
+from threadline.composition.parts import Composition, as_argument, as_type, pure_types
 from threadline.composition.pauses import Pauses, check_schedule, seconds_of
 from threadline.failures import AgentTimeoutError
 from threadline.runnable import Flow, Runnable
@@ -41,13 +42,12 @@ def timed(part: Runnable[Any, Any]) -> Flow[Any, Any]:
 
 def scheduled(part: Runnable[Any, Any], schedule: Pauses, until: Callable[[Any], bool] | None) -> Flow[Any, Any]:
     check_schedule("scheduled", schedule)
-    if until is not None:
-        pure_types("until", until)
+    takes = Boundary(Any if until is None else pure_types("until", until)[0])
 
     async def run(ctx: WorkflowContext, input: Any) -> Any:
         outputs = [await ctx.call(part, input)]
         for number in range(schedule.times):
-            if until is not None and until(outputs[-1]):
+            if until is not None and until(as_argument(takes, outputs[-1])):
                 break
             await schedule.pause(ctx, number)
             outputs.append(await ctx.call(part, input))
