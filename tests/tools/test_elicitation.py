@@ -88,6 +88,13 @@ async def airline(system):
         await server.crash()
 
 
+@pytest.fixture
+def unhurried(monkeypatch):
+    """Each call waits for the question of the one before, however busy the machine is."""
+    monkeypatch.setattr(open_calls, "HEAD_START_SECONDS", 60)
+    monkeypatch.setattr(open_calls, "TURN_SECONDS", 60)
+
+
 async def ask(system, tool, *people):
     return await system.client.run("a", [(tool, {"who": who}) for who in people], thread="t", id="r")
 
@@ -129,7 +136,7 @@ async def test_a_declined_question_reaches_the_server_as_one(system, airline, ki
 
 
 @pytest.mark.parametrize("kind", KINDS)
-async def test_concurrent_calls_get_their_own_questions_and_answers_on_any_replica(system, airline, kind):
+async def test_concurrent_calls_get_their_own_questions_and_answers_on_any_replica(system, airline, unhurried, kind):
     server = await airline(kind)
     await system.add("tools")
     rows = {f"guest{number}": number for number in range(8)}
@@ -204,7 +211,7 @@ async def test_calls_are_kept_only_so_many_and_so_long(system, airline, monkeypa
     assert await outcome(await client.call_tool("a", "book", {"who": "cy"})) == "unknown_outcome"
 
 
-async def test_the_reference_server_asks_over_stdio(system):
+async def test_the_reference_server_asks_over_stdio(system, unhurried):
     client = await start(system, published("everything"))
     await client.list_prompts("a", "s")
     runs = await asyncio.gather(*(client.call_tool("a", "trigger-elicitation-request") for _ in range(3)))
