@@ -9,7 +9,7 @@ from threadline.agents import Agent
 from threadline.composition.parts import Part, label_of
 from threadline.errors import TooLargeError
 from threadline.patterns.pattern import Known, found
-from threadline.patterns.structure import OPERATORS, Ends, wiring_of
+from threadline.patterns.structure import OPERATORS, Ends, lay_out
 from threadline.runnable import Runnable
 from threadline.workflows.declaration import Workflow
 
@@ -84,19 +84,12 @@ class _Diagram:
         return inside
 
     def _inside(self, flow: Runnable[Any, Any], indent: int) -> Ends[str]:
-        arrows, titles, stages = wiring_of(flow)
-        places: dict[int | str, Ends[str]] = {stage: self._box("{{}}", stage, indent) for stage in stages}
-        for index, (part, title) in enumerate(zip(flow.parts, titles, strict=True)):
-            places[index] = self.draw(part, indent, title)
-        whole = Ends[str]([], [])
-        for source, target, label in arrows:
-            if source is not None and target is not None:
-                self._join(places[source].exits, places[target].entries, label)
-            elif target is not None:
-                whole.entries.extend(places[target].entries)
-            elif source is not None:
-                whole.exits.extend(places[source].exits)
-        return whole
+        return lay_out(
+            flow,
+            lambda stage: self._box("{{}}", stage, indent),
+            lambda part, title: self.draw(part, indent, title),
+            self._join,
+        )
 
     def _box(self, shape: str, text: str, indent: int) -> Ends[str]:
         id, half = next(self._ids), len(shape) // 2

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from threadline.boundaries import Boundary
 from threadline.composition.fitting import fits
 from threadline.composition.parts import Part, Partlike, as_part, gives_of, label_of, takes_of
+from threadline.composition.pauses import check_count
 from threadline.config.team_keys import MAX_ROUNDS
 from threadline.errors import SetupError
 from threadline.runnable import Flow, I, O, Runnable
@@ -60,8 +61,7 @@ def members(pattern: str, what: str, given: Sequence[Partlike]) -> tuple[Part, .
 
 
 def check_bound(pattern: str, what: str, value: int, least: int = 0) -> None:
-    if type(value) is not int or not least <= value <= MAX_ROUNDS:
-        raise SetupError(f"{pattern}: {what} must be a whole number from {least} to {MAX_ROUNDS}.")
+    check_count(f"{pattern}: {what}", value, least, MAX_ROUNDS)
 
 
 def found(part: Part, known: Known) -> Part:

@@ -1,6 +1,6 @@
 """An agent's parts and the arrows between them, as data, for whoever has to draw it without its code."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -48,17 +48,34 @@ def structure_of(agent: Agent[Any, Any]) -> Structure:
         called = (*agent.agents, *(agent.calls if isinstance(agent, Workflow) else ()))
         for others, how in ((called, "calls"), (agent.handoffs, "handoff")):
             for other in others:
-                outline.join(own.exits, outline.part(other, "", "", 0).entries, how)
+                outline.join(own.exits, outline.part(other, "", "", 0).entries, kind=how)
     except OverflowError:
         return Structure(kind)
     return Structure(kind, tuple(outline.nodes), tuple(outline.edges))
 
 
-def wiring_of(flow: Runnable[Any, Any]) -> tuple[Sequence[Arrow], Sequence[str], Iterable[str]]:
-    """Its arrows, the title of each of its parts, and the stages that it does itself."""
+def lay_out(
+    flow: Runnable[Any, Any],
+    stage: Callable[[str], Ends[Id]],
+    part: Callable[[Part, str], Ends[Id]],
+    join: Callable[[Sequence[Id], Sequence[Id], str], None],
+) -> Ends[Id]:
+    """Has each stage that it does itself drawn, then each part with its title, then each arrow with its label."""
     arrows = flow.arrows if isinstance(flow, Pattern) else _arrows_of(flow.label, len(flow.parts))
     titles = flow.titles if isinstance(flow, Pattern) and flow.titles else [""] * len(flow.parts)
-    return arrows, titles, dict.fromkeys(end for arrow in arrows for end in arrow[:2] if isinstance(end, str))
+    stages = dict.fromkeys(end for arrow in arrows for end in arrow[:2] if isinstance(end, str))
+    places: dict[int | str, Ends[Id]] = {name: stage(name) for name in stages}
+    for index, titled in enumerate(zip(flow.parts, titles, strict=True)):
+        places[index] = part(*titled)
+    whole = Ends[Id]([], [])
+    for source, target, label in arrows:
+        if source is not None and target is not None:
+            join(places[source].exits, places[target].entries, label)
+        elif target is not None:
+            whole.entries.extend(places[target].entries)
+        elif source is not None:
+            whole.exits.extend(places[source].exits)
+    return whole
 
 
 class _Outline:
@@ -74,7 +91,7 @@ class _Outline:
         self.nodes.append(node)
         return Ends([index], [index])
 
-    def join(self, sources: Sequence[int], targets: Sequence[int], kind: str = "then", label: str = "") -> None:
+    def join(self, sources: Sequence[int], targets: Sequence[int], label: str = "", kind: str = "then") -> None:
         self.edges |= {Edge(source, target, kind, _brief(label)): None for source in sources for target in targets}
         if len(self.edges) > MAX_EDGES:
             raise OverflowError
@@ -91,19 +108,12 @@ class _Outline:
     def inside(self, flow: Runnable[Any, Any], within: str, depth: int) -> Ends[int]:
         if depth > MAX_DEPTH:
             raise OverflowError
-        arrows, titles, stages = wiring_of(flow)
-        places: dict[int | str, Ends[int]] = {stage: self.add(Node("stage", stage, within=within)) for stage in stages}
-        for index, (part, title) in enumerate(zip(flow.parts, titles, strict=True)):
-            places[index] = self.part(part, title, within, depth)
-        whole = Ends[int]([], [])
-        for source, target, label in arrows:
-            if source is not None and target is not None:
-                self.join(places[source].exits, places[target].entries, label=label)
-            elif target is not None:
-                whole.entries.extend(places[target].entries)
-            elif source is not None:
-                whole.exits.extend(places[source].exits)
-        return whole
+        return lay_out(
+            flow,
+            lambda stage: self.add(Node("stage", stage, within=within)),
+            lambda part, title: self.part(part, title, within, depth),
+            self.join,
+        )
 
 
 def _arrows_of(label: str, parts: int) -> list[Arrow]:
