@@ -69,8 +69,12 @@ class Operations:
 
     async def bearing_on(self, scope: Scope, text: str, limit: int) -> list[MemoryEntry]:
         """The best matches, then the newest. A greeting matches nothing, and should still bring up the user's name."""
-        reply = await self.perform(scope, Search(text, limit) if text.strip() else Query(limit=limit))
-        matches = reply.memories if text.strip() else []
+        matches = []
+        if text.strip():
+            matches = (await self.perform(scope, Search(text, limit))).memories
+        else:
+            scope.check()
+            await self._scopes.catch_up(scope)
         newest = await self._entries.newest(scope, limit) if len(matches) < limit else []
         return list({entry.key: entry for entry in (*matches, *newest)}.values())[:limit]
 

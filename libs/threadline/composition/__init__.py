@@ -2,7 +2,7 @@
 
 parts, fitting       what may be composed, and whether its types agree
 sequences, branches  then, pipeline, map; zip, cond, each
-recovery, timing     retry, or_else, catch; timeout, timed, scheduled; on `schedules`
+recovery, timing     retry, or_else, catch; timeout, timed, scheduled; both on `pauses`
 breaker              the circuit breaker, whose rules are in `circuit`
 middleware           code around a call, with logging and metrics
 """
