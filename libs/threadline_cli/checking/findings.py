@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from rich.text import Text
 
-from threadline_cli.terminal.output import out, printable
+from threadline_cli.terminal.output import out, printable, quantity
 
 Verdict = Literal["ok", "warning", "failed", "skipped"]
 
@@ -27,10 +27,6 @@ def show(finding: Finding) -> None:
 
 def summary(findings: list[Finding]) -> str:
     failed, warned = (sum(each.verdict == verdict for each in findings) for verdict in ("failed", "warning"))
-    return (count(failed, "problem") if failed else "No problems") + (
-        f", {count(warned, 'warning')}." if warned else "."
+    return (quantity(failed, "problem") if failed else "No problems") + (
+        f", {quantity(warned, 'warning')}." if warned else "."
     )
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

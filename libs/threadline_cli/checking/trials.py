@@ -12,7 +12,8 @@ from threadline.config.sections import LOCAL_EMBEDDINGS
 from threadline.core.values import Failure
 from threadline.errors import SetupError
 from threadline.project import Project
-from threadline_cli.checking.findings import Finding, count
+from threadline_cli.checking.findings import Finding
+from threadline_cli.terminal.output import quantity
 from threadline_llm.access import access_to
 from threadline_llm.trial import try_embedding, try_provider
 from threadline_memory.embedders import LocalModel
@@ -29,7 +30,9 @@ Trial = Callable[[], Awaitable[list[Finding]]]
 async def check_project(project: Project) -> AsyncIterator[Finding]:
     """In a fixed order, each as soon as it is known."""
     config = project.config
-    yield Finding("ok", "files", f"{count(len(project.agents), 'agent')}, {count(len(config.server_names), 'server')}")
+    yield Finding(
+        "ok", "files", f"{quantity(len(project.agents), 'agent')}, {quantity(len(config.server_names), 'server')}"
+    )
     for warning in config.warnings:
         yield Finding("warning", warning)
     for agent in project.agents.values():
@@ -59,7 +62,7 @@ async def check_project(project: Project) -> AsyncIterator[Finding]:
 def _skills(agent: Agent, config: Config) -> Iterator[Finding]:
     try:
         if skills := skills_in(agent.skills, config.folder):
-            yield Finding("ok", f"agent {agent.name}", count(len(skills), "skill"))
+            yield Finding("ok", f"agent {agent.name}", quantity(len(skills), "skill"))
     except SetupError as error:
         yield Finding("failed", f"agent {agent.name}", str(error))
 
@@ -138,7 +141,7 @@ async def _server(project: Project, name: str) -> list[Finding]:
     patterns = {"its `approval`": project.config.server(name).approval}
     for agent in project.agents.values():
         patterns[f"the tool filter of agent {agent.name}"] = list(agent.tool_filter.get(name, ()))
-    return [Finding("ok", subject, count(len(tools), "tool"))] + [
+    return [Finding("ok", subject, quantity(len(tools), "tool"))] + [
         Finding("warning", subject, f"{pattern!r} in {where} matches none of its tools. Check the name.")
         for where, its_patterns in patterns.items()
         for pattern in its_patterns

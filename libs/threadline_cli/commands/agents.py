@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from threadline.errors import SetupError
-from threadline_cli.commands.arguments import AgentName, AsJson, json_schema
+from threadline_cli.commands.arguments import AgentName, AsJson, from_json
 
 agents = typer.Typer(rich_markup_mode=None)
 
@@ -99,6 +99,8 @@ def pipeline(
     from threadline_cli.connection import with_client
     from threadline_cli.terminal.output import print_json
 
-    takes, gives = json_schema("--input", input), json_schema("--output", output)
+    wanted = """a JSON Schema, such as '{"type": "string"}'"""
+    takes = from_json("--input", input or "{}", wanted, dict)
+    gives = from_json("--output", output or "{}", wanted, dict)
     names = with_client(lambda client: client.find_pipeline(input=takes, output=gives, through=through or ()))
     print_json({"type": "chain", "sequence": names})

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from threadline.errors import SetupError
+from threadline_cli.commands.arguments import RunAsJson
 from threadline_cli.signing import By, Reason, signature
 
 
@@ -31,7 +32,7 @@ def answer(
     ] = None,
     by: By = None,
     reason: Reason = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
+    as_json: RunAsJson = False,
 ) -> None:
     """Decide an approval, a question, a top-up or an unknown outcome.
 

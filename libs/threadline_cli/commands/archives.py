@@ -97,7 +97,7 @@ def restore(
 
 def _report(verb: str, receipt: "Imported", as_json: bool) -> None:
     from threadline_cli.connection import own_tenant
-    from threadline_cli.terminal.output import print_json, printable
+    from threadline_cli.terminal.output import print_json, printable, quantity
 
     def resuming(command: str, tenant: str, *names: str) -> str:
         words = shlex.join(["--"] * any(name.startswith("-") for name in names) + list(names))
@@ -107,7 +107,7 @@ def _report(verb: str, receipt: "Imported", as_json: bool) -> None:
     if as_json:
         print_json(receipt)
         return
-    counts = f"{_counted(receipt.threads, 'thread')} and {_counted(receipt.journals, 'journal')}"
+    counts = f"{quantity(receipt.threads, 'thread')} and {quantity(receipt.journals, 'journal')}"
     print(f"{verb} {counts}." + (f" Here already: {receipt.unchanged}." if receipt.unchanged else ""))
     sections = {
         "Left out": [each.reason for each in receipt.left_out],
@@ -123,7 +123,3 @@ def _report(verb: str, receipt: "Imported", as_json: bool) -> None:
         if rows:
             more = [f"and {len(rows) - MAX_LISTED} more"] * (len(rows) > MAX_LISTED)
             print(printable("\n  ".join([f"{heading}:", *rows[:MAX_LISTED], *more])))
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,15 +1,10 @@
 """`threadline cancel`: end a run."""
 
-from typing import Annotated
 
-import typer
+from threadline_cli.commands.arguments import RunAsJson, RunId, RunsThread
 
 
-def cancel(
-    thread: Annotated[str, typer.Argument(metavar="THREAD", help="The run's thread.")],
-    run: Annotated[str, typer.Argument(metavar="RUN", help="The run's id, as `events` shows it.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
-) -> None:
+def cancel(thread: RunsThread, run: RunId, as_json: RunAsJson = False) -> None:
     """End a run. One that has ended already stays as it is."""
     from threadline_cli.connection import connection
     from threadline_cli.terminal import following

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from threadline.errors import NotFoundError
+from threadline_cli.commands.arguments import AgentName, User
 from threadline_cli.exits import Exit
 
 if TYPE_CHECKING:
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
 
 
 def chat(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
+    agent: AgentName,
     thread: Annotated[
         str | None, typer.Option("--thread", metavar="THREAD", help="The thread to continue, or a new one's name.")
     ] = None,
-    user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Whom the runs are for.")] = None,
+    user: User = None,
     model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="In place of the agent's own.")] = None,
 ) -> None:
     """Talk with an agent, a line at a time.

@@ -2,18 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
+from threadline_cli.commands.arguments import Directory
 from threadline_cli.exits import Exit
 
 
-def check(
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The folder with app.py and threadline.yaml.")
-    ] = Path(),
-) -> None:
+def check(directory: Directory = Path()) -> None:
     """Validate the files in DIR, and try each model and MCP server.
 
     It starts each server's command, and asks each model in use for a few tokens.

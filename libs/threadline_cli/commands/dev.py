@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
+from threadline_cli.commands.arguments import Directory
+
 
 def dev(
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The folder with app.py and threadline.yaml.")
-    ] = Path(),
+    directory: Directory = Path(),
     port: Annotated[
         int | None, typer.Option(metavar="N", help="The gateway's port, by default 8700. 0 takes a free one.")
     ] = None,

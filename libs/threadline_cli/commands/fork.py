@@ -1,11 +1,10 @@
 """`threadline fork`: go on from a point in a thread's past."""
 
-import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from threadline.errors import SetupError
+from threadline_cli.commands.arguments import RunAsJson, from_json
 
 
 def fork(
@@ -29,7 +28,7 @@ def fork(
     allow_effects: Annotated[
         bool, typer.Option("--allow-effects", help="Let new side effects happen without approval.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
+    as_json: RunAsJson = False,
 ) -> None:
     """Go on from an event of THREAD, as a new thread.
 
@@ -40,7 +39,7 @@ def fork(
     from threadline_cli.terminal.following import follow
     from threadline_cli.terminal.output import notice
 
-    keys = _keys(state)
+    keys = from_json("--state", state or "{}", """a JSON object, such as '{"tier": "gold"}'""", dict)
     with connection() as client:
         run = client.fork(
             thread,
@@ -56,12 +55,3 @@ def fork(
         notice(f"Forked to the thread {run.thread}", "dim")
         outcome = follow(client, client.watch(run.thread, run.id), as_json=as_json)
     raise typer.Exit(outcome.code)
-
-
-def _keys(text: str | None) -> dict[str, Any]:
-    try:
-        if isinstance(keys := json.loads(text or "{}"), dict):
-            return keys
-    except (ValueError, RecursionError):
-        pass
-    raise SetupError("""--state must be a JSON object, such as '{"tier": "gold"}'.""")

@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
+from threadline_cli.commands.arguments import Directory
+
 
 def graph(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="An agent of app.py or threadline.yaml.")],
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The folder with app.py and threadline.yaml.")
-    ] = Path(),
+    directory: Directory = Path(),
 ) -> None:
     """Print an agent, and those that it calls, as a Mermaid flowchart."""
     from threadline.config import load_config

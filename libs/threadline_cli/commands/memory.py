@@ -1,19 +1,21 @@
 """`threadline memory`: read and change what is remembered."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from threadline.errors import NotFoundError, SetupError
+from threadline_cli.commands.arguments import from_json
 
 if TYPE_CHECKING:
     from threadline.memory.memories import BlockingMemories
     from threadline.memory.requests import MemoryEntry
 
 MAX_SHOWN = 200
+
+_JSON = """JSON, such as '{"size": "M"}'"""
 
 memory = typer.Typer(
     help="Read and change the memories of a user, a thread or an agent.", no_args_is_help=True, rich_markup_mode=None
@@ -40,7 +42,7 @@ def remember(
     is_json: Annotated[bool, typer.Option("--json-value", help="Read VALUE as JSON, not as text.")] = False,
 ) -> None:
     """Store a value, in place of what the key held."""
-    stored = _parsed("VALUE", value) if is_json else value
+    stored = from_json("VALUE", value, _JSON) if is_json else value
     with _memories(thread, user, agent) as memories:
         memories.remember(key, stored, ttl=ttl, short_term=short_term)
 
@@ -75,7 +77,7 @@ def list_memories(
     as_json: AsJson = False,
 ) -> None:
     """List the memories, by key."""
-    wanted, after = None if pattern is None else _parsed("--pattern", pattern), None
+    wanted, after = None if pattern is None else from_json("--pattern", pattern, _JSON), None
     with _memories(thread, user, agent) as memories:
         while True:
             page = memories.query(prefix=prefix, pattern=wanted, after=after)
@@ -128,13 +130,6 @@ def _memories(thread: str | None, user: str | None, agent: str | None) -> Iterat
         raise SetupError("Say whose memories: give exactly one of --user, --thread and --agent.")
     with connection() as client:
         yield client.memory(thread=thread, user=user, agent=agent)
-
-
-def _parsed(what: str, text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise SetupError(f"""{what} must be JSON, such as '{{"size": "M"}}'.""") from None
 
 
 def _print_entries(entries: Iterable["MemoryEntry"], as_json: bool) -> None:

@@ -1,17 +1,13 @@
 """`threadline pause` and `resume`."""
 
-from typing import Annotated
 
 import typer
 
+from threadline_cli.commands.arguments import RunAsJson, RunId, RunsThread
 from threadline_cli.signing import By, Reason, signature
 
-ThreadName = Annotated[str, typer.Argument(metavar="THREAD", help="The run's thread.")]
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id, as `events` shows it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")]
 
-
-def pause(thread: ThreadName, run: RunId, by: By = None, reason: Reason = None, as_json: AsJson = False) -> None:
+def pause(thread: RunsThread, run: RunId, by: By = None, reason: Reason = None, as_json: RunAsJson = False) -> None:
     """Let a run's steps in hand end, and start no other."""
     from threadline_cli.connection import connection
     from threadline_cli.terminal.output import notice, print_json
@@ -29,7 +25,7 @@ def pause(thread: ThreadName, run: RunId, by: By = None, reason: Reason = None, 
         notice("The pause is stored, and takes effect when a worker reads it.")
 
 
-def resume(thread: ThreadName, run: RunId, by: By = None, reason: Reason = None, as_json: AsJson = False) -> None:
+def resume(thread: RunsThread, run: RunId, by: By = None, reason: Reason = None, as_json: RunAsJson = False) -> None:
     """Let a paused run go on.
 
     It then follows the run, and prints and exits as `run` does.

@@ -1,10 +1,6 @@
 """`threadline tools` and `models`: what is registered on the bus."""
 
-from typing import Annotated
-
-import typer
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON list, with nothing shortened.")]
+from threadline_cli.commands.arguments import AsJson
 
 
 def tools(as_json: AsJson = False) -> None:

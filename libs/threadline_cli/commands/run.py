@@ -8,11 +8,12 @@ from typing import Annotated, Literal
 import typer
 
 from threadline.errors import SetupError, TooLargeError
+from threadline_cli.commands.arguments import AgentName, RunAsJson
 from threadline_cli.exits import Exit
 
 
 def run(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")],
+    agent: AgentName,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What to say to it. - reads standard input.")] = "",
     thread: Annotated[
         str | None, typer.Option("--thread", metavar="THREAD", help="The thread to continue, or a new one's name.")
@@ -49,7 +50,7 @@ def run(
     timeout: Annotated[
         float | None, typer.Option("--timeout", metavar="SECONDS", help="Fail the run this long after it starts.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole run as JSON.")] = False,
+    as_json: RunAsJson = False,
 ) -> None:
     """Send TEXT to an agent and print its answer.
 

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from threadline_cli.commands.arguments import Directory
+
 
 class Service(StrEnum):
     agent = "agent"
@@ -19,9 +21,7 @@ class Service(StrEnum):
 
 def serve(
     service: Annotated[Service, typer.Argument(metavar="SERVICE", help=f"One of: {', '.join(Service)}.")],
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The folder with app.py and threadline.yaml.")
-    ] = Path(),
+    directory: Directory = Path(),
 ) -> None:
     """Run one service, as a container does.
 

@@ -1,16 +1,10 @@
 """`threadline threads`: the threads that were last active."""
 
-from contextlib import aclosing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from threadline.errors import SetupError
 from threadline_cli.commands.arguments import AsJson
-
-if TYPE_CHECKING:
-    from threadline.client import Client
-    from threadline.postgres.listings import Page, ThreadSummary
 
 
 def threads(
@@ -23,21 +17,12 @@ def threads(
     as_json: AsJson = False,
 ) -> None:
     """List or search threads, the last active first. Children are left out."""
-    from threadline.client import locate
     from threadline.postgres.listings import MAX_SCAN, Filter, list_threads
-    from threadline.postgres.tables import Tables
-    from threadline_cli.connection import with_client
+    from threadline_cli.stores import with_tables
     from threadline_cli.terminal import listings, output
 
-    if (url := locate().database_url) is None:
-        raise SetupError("This list comes from Postgres. Set THREADLINE_DATABASE_URL.")
-
-    async def read(client: "Client") -> "Page[ThreadSummary]":
-        async with aclosing(Tables(url, client.store.subjects.namespace, "cli")) as tables:
-            await tables.catch_up(client.store)
-            return await list_threads(tables, client.tenant, Filter(text=text, agent=agent, user=user), limit=limit)
-
-    page = with_client(read)
+    wanted = Filter(text=text, agent=agent, user=user)
+    page = with_tables(lambda tables, tenant: list_threads(tables, tenant, wanted, limit=limit))
     (output.print_json if as_json else listings.print_threads)(page.items)
     if page.next and len(page.items) < limit:
         output.notice(f"Only the latest {MAX_SCAN:,} threads were searched. The console searches them all.")

@@ -1,6 +1,6 @@
 """The recordings that THREAD_OR_FILE names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from threadline.archive import read_recordings
@@ -32,7 +32,7 @@ def from_file(path: Path, thread: str | None, *, tree: bool) -> list[Recording]:
     every = {recording.address: recording for recording in read_recordings(path)}
     if (root := next((each for each in every if thread in (None, each.thread)), None)) is None:
         raise NotFoundError(f"{path} holds no thread{'' if thread is None else f' {thread!r}'}.")
-    return list(_below(root, every)) if tree else [every[root]]
+    return list(below(root, every)) if tree else [every[root]]
 
 
 async def from_log(client: Client, thread: str, *, tree: bool) -> list[Recording]:
@@ -42,9 +42,11 @@ async def from_log(client: Client, thread: str, *, tree: bool) -> list[Recording
     return [await client.recording(thread)]
 
 
-def _below(root: Address, left: dict[Address, Recording]) -> Iterator[Recording]:
-    addresses = [root]
-    while addresses:
-        if recording := left.pop(addresses.pop(), None):
-            addresses += [Address(root.tenant, child) for child in reversed(recording.children)]
-            yield recording
+def below(root: Address, every: Mapping[Address, Recording]) -> Iterator[Recording]:
+    """The thread, and then those of its tree that are among `every`, depth first."""
+    unread, seen = [root], set[Address]()
+    while unread:
+        if (address := unread.pop()) in every and address not in seen:
+            seen.add(address)
+            unread += [Address(root.tenant, child) for child in reversed(every[address].children)]
+            yield every[address]

@@ -13,6 +13,7 @@ from threadline.past.recording import Recording
 from threadline.store.recent import Glimpse, completed, recent_threads
 from threadline_agent.runtime_agents import as_agent
 from threadline_agent.team import AnyAgent
+from threadline_cli.looking.recordings import below
 
 Tree = AsyncIterator[Recording]
 """A thread, and then those below it."""
@@ -28,22 +29,13 @@ class Records:
 def of_file(path: Path) -> Records:
     """Each thread that is no other's child begins a tree."""
     recordings = {each.address: each for each in read_recordings(path)}
-    below = {
-        address: [child for name in each.children if (child := Address(address.tenant, name)) in recordings]
-        for address, each in recordings.items()
-    }
-
-    async def tree(root: Address) -> Tree:
-        unread, seen = [root], set[Address]()
-        while unread:
-            if (address := unread.pop()) not in seen:
-                seen.add(address)
-                unread += reversed(below[address])
-                yield recordings[address]
-
-    children = {child for each in below.values() for child in each}
+    children = {Address(address.tenant, name) for address, each in recordings.items() for name in each.children}
     if not (roots := [address for address, each in recordings.items() if each.agent and address not in children]):
         raise NotFoundError(f"{path} holds no thread to replay.")
+
+    async def tree(root: Address) -> Tree:
+        for recording in below(root, recordings):
+            yield recording
 
     async def trees() -> AsyncIterator[tuple[str, Tree]]:
         for root in roots:
@@ -54,7 +46,7 @@ def of_file(path: Path) -> Records:
 
 async def of_thread(client: Client, thread: str) -> Records:
     async def trees() -> AsyncIterator[tuple[str, Tree]]:
-        yield thread, _below(client, await client.recording(thread))
+        yield thread, _in_log(client, await client.recording(thread))
 
     return Records(trees(), 1, await runtime_agents(client))
 
@@ -71,10 +63,10 @@ async def of_agent(client: Client, agent: str, last: int) -> Records:
 async def tree_of(client: Client, glimpse: Glimpse) -> tuple[str, Tree] | None:
     """None if it has been erased."""
     recording = await completed(client.store, glimpse)
-    return None if recording is None else (recording.address.thread, _below(client, recording))
+    return None if recording is None else (recording.address.thread, _in_log(client, recording))
 
 
-async def _below(client: Client, root: Recording) -> Tree:
+async def _in_log(client: Client, root: Recording) -> Tree:
     yield root
     for child in root.children:
         with suppress(ErasedError):

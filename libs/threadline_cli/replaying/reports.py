@@ -14,7 +14,7 @@ from threadline.core.messages import NO_USAGE, Usage
 from threadline.logs import escape
 from threadline_agent.replay import Difference, Verdict
 from threadline_agent.replay.live import Comparison
-from threadline_cli.terminal.output import err, notice, one_line, out, print_json
+from threadline_cli.terminal.output import err, notice, one_line, out, print_json, quantity
 
 T = TypeVar("T")
 
@@ -36,10 +36,6 @@ async def counted(items: AsyncIterator[T], most: int) -> AsyncIterator[T]:
         if time.monotonic() - shown > pause and done < most:
             shown, end = time.monotonic(), "\r" if err.is_terminal else "\n"
             print(f"{done:,} of {most:,}", end=end, file=err.file, flush=True)
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _show(difference: Difference) -> None:
@@ -80,13 +76,13 @@ class VerdictReport:
         if self._total.absent:
             notice(f"Not replayed, since they are not in this app: {', '.join(sorted(self._total.absent))}.", "yellow")
         if self._total.recorded_hooks:
-            notice(f"The record answered for plugins {_many(self._total.recorded_hooks, 'time')}.", "dim")
+            notice(f"The record answered for plugins {quantity(self._total.recorded_hooks, 'time')}.", "dim")
         return not self._counts
 
     def _print(self) -> None:
         total, differing = self._total, self._counts.total()
         if not differing:
-            extent = f"{_many(total.steps, 'step')} in {_many(total.threads, 'thread')}"
+            extent = f"{quantity(total.steps, 'step')} in {quantity(total.threads, 'thread')}"
             out.print(f"Today's code does the same as the record: {extent}.", style="green")
         elif self._trees == 1:
             _show(next(iter(self._examples.values()))[0])
@@ -94,10 +90,10 @@ class VerdictReport:
             for headline, count in self._counts.most_common(MAX_GROUPS):
                 example, threads = self._examples[headline]
                 named = ", ".join(escape(shlex.quote(each)) for each in threads) + ", ..." * (count > MAX_NAMED)
-                out.print(f"{_many(count, 'thread')}: {named}", style="yellow", soft_wrap=True)
+                out.print(f"{quantity(count, 'thread')}: {named}", style="yellow", soft_wrap=True)
                 _show(example)
                 out.print()
-            kinds = _many(len(self._counts), "way")
+            kinds = quantity(len(self._counts), "way")
             out.print(f"{differing:,} of {self._trees:,} threads differ, in {kinds}.", style="bold")
 
 
@@ -118,7 +114,7 @@ class ComparisonReport:
 
     def close(self) -> bool:
         if not self._as_json:
-            verdict = f"{self._unlike:,} of {_many(self._runs, 'run')} made other calls or ended otherwise."
+            verdict = f"{self._unlike:,} of {quantity(self._runs, 'run')} made other calls or ended otherwise."
             out.print(
                 verdict if self._unlike else "Every run made the same calls and ended the same way.", style="bold"
             )

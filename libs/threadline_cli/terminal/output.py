@@ -38,6 +38,10 @@ def one_line(value: object, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
+def quantity(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def as_json(value: object, indent: int | None = None) -> str:
     text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, indent=indent)
     return _LEFT_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
