@@ -14,6 +14,7 @@ from threadline.postgres.tables import Tables
 from threadline_gateway.access import Access
 from threadline_gateway.metrics import Metrics
 from threadline_gateway.rates import Rates
+from threadline_gateway.readiness import ReadinessChecks
 from threadline_gateway.roles import STRANGER, Caller
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Context:
     metrics: Metrics
     access: Access
     rates: Rates
+    readiness: ReadinessChecks
     caller: Caller = STRANGER
     secret: str | None = field(default=None, repr=False)
     closing: asyncio.Event = field(default_factory=asyncio.Event)

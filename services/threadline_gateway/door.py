@@ -18,6 +18,7 @@ from threadline_gateway.access import Access
 from threadline_gateway.context import Connection, Context, context_of
 from threadline_gateway.metrics import Metrics
 from threadline_gateway.rates import Rates
+from threadline_gateway.readiness import ReadinessChecks
 from threadline_gateway.roles import STRANGER
 
 RECHECK_SECONDS = 5.0
@@ -33,7 +34,8 @@ class Door:
         self.inside: set[Context] = set()
         self._of_tenant: dict[str, set[Context]] = {}
         self._client_of = lru_cache(MAX_CLIENTS_KEPT)(partial(Client, store))
-        self._context = partial(Context, self._client_of(DEFAULT_TENANT), tables, self.metrics, access, rates)
+        shared = tables, self.metrics, access, rates, ReadinessChecks(store, tables)
+        self._context = partial(Context, self._client_of(DEFAULT_TENANT), *shared)
         self._is_closing = False
 
     @contextmanager

@@ -1,6 +1,8 @@
+import asyncio
 import os
 import subprocess
 import sys
+import time
 
 import httpx
 
@@ -35,6 +37,15 @@ async def test_readiness_reports_how_far_behind_the_projector_is(
     await http.get("/v1/waiting")
     report = (await http.get("/readyz")).json()
     assert (set(report["checks"].values()), report["projector_lag"]) == ({"up"}, 0)
+
+
+async def test_a_flood_of_requests_for_readiness_makes_ten_writes_a_second(store, http):
+    async def writes():
+        await asyncio.gather(*(http.get("/readyz") for _ in range(30)))
+        return (await store.bus.last(store.subjects.REGISTRY, store.subjects.trial_write)).sequence
+
+    before, began = await writes(), time.monotonic()
+    assert 1 <= await writes() - before <= 1 + 10 * (time.monotonic() - began)
 
 
 async def test_without_its_streams_it_is_not_ready_and_takes_no_run(nats_url, namespace, open_gateway, exits):

@@ -14,8 +14,8 @@ from threadline_gateway.console.figures import PERIODS, Figures, Period, read_fi
 from threadline_gateway.console.pages import page
 from threadline_gateway.console.vitals import read_vitals
 from threadline_gateway.context import Context, Request, context_of
-from threadline_gateway.health import if_known
 from threadline_gateway.incoming import query
+from threadline_gateway.readiness import if_known
 from threadline_gateway.roles import needs
 
 MAX_AGENTS = 50

@@ -7,7 +7,7 @@ from threadline.postgres.tables import Tables, end_of_log
 from threadline.presence import Replica, replicas
 from threadline.store import Store
 from threadline.telemetry.recent import oldest_command_age
-from threadline_gateway.health import SERVICES, if_known
+from threadline_gateway.readiness import SERVICES, if_known
 
 
 class Part(NamedTuple):

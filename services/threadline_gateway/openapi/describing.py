@@ -14,9 +14,10 @@ from threadline.memory import requests
 from threadline.memory.options import SCOPE_KINDS
 from threadline_gateway import agents, checkpoints, memory, schedules, threads, topics, waiting
 from threadline_gateway.access import OPEN_PATHS
-from threadline_gateway.health import Health, Readiness
+from threadline_gateway.health import Health
 from threadline_gateway.openapi.operations import OPERATIONS
 from threadline_gateway.openapi.parts import Json, Operation, json_of, parameter, reference
+from threadline_gateway.readiness import Readiness
 from threadline_gateway.registries import AgentList, ProviderList, ToolboxList
 from threadline_gateway.replies import PROBLEM_TYPE, Problem, Removal
 from threadline_gateway.runs import Attachment, NewSignal, Signature, ThreadState
