@@ -173,6 +173,16 @@ services:
       THREADLINE_API_KEY: ${THREADLINE_API_KEY:?Set it to the key that HTTP clients must send}
       THREADLINE_HOST: 0.0.0.0
       THREADLINE_PORT: "8700"
+      # Each is passed on if it is set.
+      THREADLINE_OIDC_ISSUER:
+      THREADLINE_OIDC_AUDIENCE:
+      THREADLINE_OIDC_TENANT:
+      THREADLINE_OIDC_TENANT_CLAIM:
+      THREADLINE_OIDC_ROLES_CLAIM:
+      THREADLINE_OIDC_ROLE_PREFIX:
+      THREADLINE_CORS_ORIGINS:
+      THREADLINE_RATE_LIMIT:
+      THREADLINE_TENANT_RATE_LIMITS:
     ports: ["${THREADLINE_PUBLISH:-127.0.0.1:8700}:8700"]
     depends_on: *needs-database
     healthcheck:

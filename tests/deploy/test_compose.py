@@ -13,6 +13,7 @@ from tests.deploy.host import REPOSITORY, SETTINGS, USERS, Host, compose_config
 from tests.stack.dev_process import PATIENCE, ask, call_the_named_tool, write_app
 from tests.support.provider import ScriptedProvider
 from threadline_cli.stack.environment import SERVICES
+from threadline_gateway.policy import Policy
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,10 @@ def test_secrets_ports_and_volumes_are_only_where_they_belong(containers):
     assert holding('"type": "volume"') == {"nats", "postgres"}
     for user in USERS:
         assert holding(f"1{user}secret") == {"nats", user} - {"client"}
+
+
+def test_every_setting_of_whom_to_let_in_reaches_the_gateway(containers):
+    assert {f"THREADLINE_{name.upper()}" for name in Policy.model_fields} <= containers["gateway"]["environment"].keys()
 
 
 def test_one_command_makes_every_password_and_keeps_those_that_exist(tmp_path):
