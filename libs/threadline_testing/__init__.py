@@ -10,5 +10,5 @@ tools       fakes, and the record of calls
 memory      dictionaries in place of the memory service
 projects    from what a test names to a set of agents
 replays     a recording as a regression test
-plugin      the fixture. pytest imports it for every suite, so this file imports nothing.
+plugin      the fixture and `import app`. pytest imports it for every suite, so this file imports nothing.
 """
