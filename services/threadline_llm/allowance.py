@@ -40,7 +40,9 @@ def longest_reply(allowance: Allowance, model: Model, input: int, rates: Rates |
     """The tokens that are left for the reply, once `input` tokens have been paid for at their highest price."""
     left = math.inf
     if allowance.tokens is not None and (left := allowance.tokens - input) < SHORTEST_REPLY:
-        return _short(f"{max(allowance.tokens, 0):,} tokens", model, f"{input + SHORTEST_REPLY:,}")
+        return _short(
+            f"{max(allowance.tokens, 0):,} token{'s' * (allowance.tokens != 1)}", model, f"{input + SHORTEST_REPLY:,}"
+        )
     if allowance.cost is None:
         return left
     if rates is None:

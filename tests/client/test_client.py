@@ -138,6 +138,15 @@ async def test_the_blocking_form_finds_the_stack_of_a_folder_above(system, nats_
     assert not any(thread.name == "threadline" for thread in threading.enumerate())
 
 
+def test_a_blocking_client_that_is_closed_says_so(nats_url, namespace):
+    with threadline.connect(nats_url, namespace=namespace) as client:
+        updates = client.stream("a", "Hi")
+        client.close()
+    for use in (client.agents, lambda: next(updates)):
+        with pytest.raises(SetupError, match="closed"):
+            use()
+
+
 def test_with_no_stack_the_error_says_how_to_get_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SetupError, match="threadline dev"), threadline.connect():

@@ -194,5 +194,6 @@ async def test_the_command_makes_lists_and_revokes_a_key(tmp_path, nats_url, nam
     secret = (await keys("create", "shop", "--role", "run,read", "--tenant", "acme")).stdout.strip()
     assert await status(http, secret) == 200
     assert "run, read" in (await keys(THREADLINE_TENANT="acme")).stdout
+    assert (await keys("--json")).stdout == "[]\n"
     assert [(await keys("revoke", "shop", *more)).returncode for more in ((), ("--tenant", "acme"))] == [1, 0]
     assert await status(http, secret) == 401

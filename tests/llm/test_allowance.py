@@ -34,6 +34,7 @@ async def test_a_call_that_does_not_fit_is_not_made_and_says_what_it_lacks(llm, 
 
     assert (tokens.code, dollars.code, provider.requests) == (OVER_BUDGET, OVER_BUDGET, [])
     assert tokens.message == "The budget has 1,063 tokens left, and the next call to generic.m may need 1,064."
+    assert "has 1 token left" in (await llm.ask(allowance=Allowance(INPUT, tokens=1))).message
     assert dollars.message == "The budget has $0.50 left, and the next call to generic.dear may need $1.064."
 
 

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from threadline.client.client import Client
+from threadline.errors import SetupError
 from threadline.memory.memories import BlockingMemories
 from threadline.tasks import wait_from_thread
 
@@ -116,9 +117,10 @@ class BlockingClient:
         return BlockingMemories(self._client.memory(thread=thread, user=user, agent=agent), self._loop)
 
     def close(self) -> None:
-        self._wait(self._loop.shutdown_asyncgens())
-        self._wait(self._connection.__aexit__(None, None, None))
-        self._stop()
+        if not self._loop.is_closed():
+            self._wait(self._loop.shutdown_asyncgens())
+            self._wait(self._connection.__aexit__(None, None, None))
+            self._stop()
 
     def _stop(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -126,6 +128,11 @@ class BlockingClient:
         self._loop.close()
 
     def _wait(self, work: Awaitable[T]) -> T:
+        if self._loop.is_closed():
+            if isinstance(work, Coroutine):
+                work.close()
+            raise SetupError("This client is closed. Use it, and what it streams, inside its `with`.")
+
         async def finish() -> T:
             return await work
 

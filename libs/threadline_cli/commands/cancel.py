@@ -1,6 +1,5 @@
 """`threadline cancel`: end a run."""
 
-
 from threadline_cli.commands.arguments import RunAsJson, RunId, RunsThread
 
 

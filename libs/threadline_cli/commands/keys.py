@@ -16,10 +16,10 @@ Tenant = Annotated[
 
 
 @keys.callback(invoke_without_command=True)
-def by_default(ctx: typer.Context) -> None:
+def by_default(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List, create and revoke API keys for the gateway."""
     if ctx.invoked_subcommand is None:
-        list_keys()
+        list_keys(as_json=as_json)
 
 
 @keys.command("list")

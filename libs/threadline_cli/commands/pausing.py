@@ -1,6 +1,5 @@
 """`threadline pause` and `resume`."""
 
-
 import typer
 
 from threadline_cli.commands.arguments import RunAsJson, RunId, RunsThread
