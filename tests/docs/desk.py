@@ -34,7 +34,6 @@ class Desk:
             "HOME": str(Path.home()),
             "PWD": str(folder),
             "COLUMNS": "140",
-            "LANG": "C.UTF-8",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # The others take seconds. tests/testing covers how it is found.
             "PYTEST_PLUGINS": "threadline_testing.plugin",
         }

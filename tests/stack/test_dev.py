@@ -68,7 +68,6 @@ def test_a_killed_dev_leaves_no_process_and_the_next_one_has_its_data(app, provi
     assert str(spawned.pid) in [message["content"] for message in provider.requests[-1]["messages"]]
 
 
-@pytest.mark.cold
 def test_an_edit_takes_effect_and_a_bad_one_is_shown_once_and_waited_out(app, shared_servers):
     with Dev(app, env=shared_servers) as dev:
         dev.wait_ready()

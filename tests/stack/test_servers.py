@@ -42,6 +42,7 @@ async def test_nats_refuses_writes_beyond_its_store_size(tmp_path):
                     await connection.jetstream().publish("small", bytes(200_000))
 
 
+@pytest.mark.cold
 def test_postgres_keeps_its_address_and_commits_through_sigkill_in_a_private_folder(tmp_path):
     private = tmp_path / "only mine"
     private.mkdir(mode=0o700)

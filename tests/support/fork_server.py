@@ -3,38 +3,19 @@
 import atexit
 import ctypes
 import gc
-import importlib
 import io
 import json
 import os
-import pkgutil
 import runpy
 import signal
 import socket
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
-SERVICES = ("agent", "llm", "tools", "memory", "projector", "gateway")
-PACKAGES = ("threadline", *(f"threadline_{name}" for name in SERVICES))
-# Not all of threadline_cli, which looks at the terminal as it is imported.
-MODULES = ("threadline_cli.main", "mcp.server.mcpserver", "rich.live", "rich.markdown", "rich.table")
-
-warm_starts = runpy.run_path(str(Path(__file__).with_name("warm_starts.py")))
-
-
-def import_everything():
-    gc.disable()
-    importlib.import_module("threadline_cli.lean_import").import_nats()
-    for package in map(importlib.import_module, PACKAGES):
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if module.name != "threadline.testing":
-                importlib.import_module(module.name)
-    for name in MODULES:
-        importlib.import_module(name)
-    gc.freeze()
-    gc.enable()
-    assert threading.active_count() == 1, "An import started a thread, which a fork would not have."
+warm_starts = runpy.run_path(Path(__file__).with_name("warm_starts.py"))
+PATH = sys.path.copy()
 
 
 def await_order():
@@ -71,13 +52,24 @@ def become(order, streams):
     os.chdir(order["cwd"])
     os.environ.clear()
     os.environ.update(order["env"])
+    show_in_proc(order["command"], [f"{name}={value}" for name, value in order["env"].items()])
     sys.modules["tempfile"].tempdir = None
     first = [*order["path"], *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
-    sys.path[:0] = [str(Path(each).absolute()) for each in first]
+    sys.path[:] = [*(str(Path(each).absolute()) for each in first), *PATH]
     for number, (name, given) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):
         os.dup2(given, number)
         os.close(given)
         vars(sys)[name] = vars(sys)[f"__{name}__"] = reopen(number, vars(sys)[name])
+
+
+def show_in_proc(command, variables):
+    """/proc reads both from where the kernel put the server's own, which were padded to leave room."""
+    bounds = map(int, Path("/proc/self/stat").read_text().rpartition(")")[2].split()[45:49])
+    for words in (command, variables):
+        start, end = next(bounds), next(bounds)
+        text = b"\0".join(map(os.fsencode, words))
+        assert len(text) < end - start
+        ctypes.memmove(start, text.ljust(end - start, b"\0"), end - start)
 
 
 def reopen(number, old):
@@ -88,15 +80,34 @@ def reopen(number, old):
     return io.TextIOWrapper(binary, old.encoding, old.errors, "\n", line_buffering=by_line, write_through=is_direct)
 
 
-def run(order):
+def serve(renew):
+    """Returns only in a fork, once that has run what was ordered."""
+    order = await_order()
+    renew()
     sys.argv = [order.get("script", "-m"), *order["arguments"]]
-    if "script" in order:
-        runpy.run_path(order["script"], run_name="__main__")
-    elif order["module"] == "threadline_cli" and order["arguments"][:1] != ["dev"]:
-        runpy.run_module(order["module"], run_name="__main__", alter_sys=True)
-    else:
-        with warm_starts["ForkServer"]().in_use():  # It starts stacks of its own.
+    with own_server(renew).in_use() if order["starts_others"] else nullcontext():
+        if "script" in order:
+            runpy.run_path(order["script"], run_name="__main__")
+        else:
             runpy.run_module(order["module"], run_name="__main__", alter_sys=True)
+
+
+def own_server(renew):
+    """A process can adopt only its descendants, so it needs a server among them. That is a fork of it as it is now."""
+    near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    if os.fork() == 0:
+        os.setsid()
+        os.dup2(far.fileno(), 0)
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+            os.dup2(nowhere.fileno(), 2)
+        near.close()
+        far.close()
+        serve(renew)
+        sys.exit(0)
+    far.close()
+    assert near.recv(32)
+    return warm_starts["ForkServer"](channel=near)
 
 
 def leave(code):
@@ -110,11 +121,15 @@ def leave(code):
 
 
 if __name__ == "__main__":
-    import_everything()
+    gc.disable()
+    renew = runpy.run_path(Path(__file__).with_name("preloading.py"))["preload"](shared=sys.argv[1])
+    gc.freeze()
+    gc.enable()
+    assert threading.active_count() == 1, "An import started a thread, which a fork would not have."
     try:
-        run(await_order())
+        serve(renew)
     except SystemExit as ending:
-        if not isinstance(ending.code, int):
+        if not isinstance(ending.code, int | None):
             raise
-        leave(ending.code)
+        leave(ending.code or 0)
     leave(0)

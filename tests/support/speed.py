@@ -3,22 +3,27 @@
 import gc
 import os
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import ExitStack
+from functools import cache, partial
 
 import pytest
 
+from tests.support.postgres_template import copying_clusters
+from tests.support.scratch import temporary_files_in_memory
 from tests.support.warm_starts import ForkServer
 
-FORK_SERVER = ForkServer()
 SLOW_FOLDERS = {"chaos", "console", "demo", "deploy", "scenarios", "simulation", "stack"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--cold", action="store_true", help="start every process afresh, with no fork server")
+    parser.addoption("--cold", action="store_true", help="start every process and Postgres cluster afresh")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
-    config.addinivalue_line("markers", "cold: its processes start afresh, and are not forked from a warm one")
+    config.add_cleanup((exits := ExitStack()).close)
+    exits.enter_context(temporary_files_in_memory())
+    config.addinivalue_line("markers", "cold: its processes and Postgres clusters start afresh, and are not copies")
     if hasattr(config, "workerinput") and os.getpgrp() != os.getpid():
         # Linux may share the CPU out by session, and each service has its own. In one session between them, the
         # workers would starve beside a busy stack.
@@ -47,8 +52,17 @@ def pytest_collection_modifyitems(config, items):
         items.sort(key=lambda item: (-limits[item.path], item.path.parent.name not in SLOW_FOLDERS, item.path))
 
 
+@cache
+def _warm_means(config):
+    own = config._tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(config, "workerinput") else own
+    return ForkServer(shared).in_use, partial(copying_clusters, shared)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     is_cold = item.config.getoption("cold") or item.get_closest_marker("cold")
-    with nullcontext() if is_cold else FORK_SERVER.in_use():
+    with ExitStack() as exits:
+        for means in () if is_cold else _warm_means(item.config):
+            exits.enter_context(means())
         return (yield)

@@ -1,8 +1,8 @@
 """Starts Python programs by forking a process that has imported them, since importing is most of what they cost.
 
 `subprocess.Popen` stays the way to start one. What it gives is still a real child, with its own environment, folder,
-session, network and pipes, which can be signalled and waited for. But /proc shows the fork server's command line and
-environment, and nothing is imported on demand. A test to which that matters is marked `cold`, and `--cold` marks all.
+session, network and pipes, which can be signalled and waited for. But nothing is imported on demand, and its command
+line in /proc ends in empty words. A test to which that matters is marked `cold`, and `--cold` marks all.
 """
 
 import ctypes
@@ -21,7 +21,8 @@ from unittest.mock import patch
 REPOSITORY = Path(__file__).parents[2]
 MODULES = ("threadline_cli", "benchmarks", "benchmarks.provider", "examples.demo")
 SCRIPT = str(Path(sys.executable).with_name("threadline"))
-MAX_ORDER_BYTES = 128 * 1024
+TIME_SERVER = str(Path(sys.executable).with_name("mcp-server-time"))
+MAX_ORDER_BYTES = 64 * 1024
 PR_SET_CHILD_SUBREAPER = 36
 
 _start_cold = subprocess.Popen._execute_child
@@ -32,10 +33,12 @@ _UNSUPPORTED = ("executable", "preexec_fn", "pass_fds", "shell", "uid", "gid", "
 class ForkServer:
     """The near end of fork_server.py. That starts with the first order, and ends when this process does."""
 
-    def __init__(self):
+    def __init__(self, shared=None, channel=None):
+        """`shared` is a folder for all the processes of one test run. `channel` leads to a server that runs already."""
+        self._shared = shared
         self._env = dict(os.environ)
         self._lock = threading.Lock()
-        self._channel = None
+        self._channel = channel
 
     @contextmanager
     def in_use(self):
@@ -61,12 +64,13 @@ class ForkServer:
             name: os.fsdecode(value) for name, value in (os.environ if wanted["env"] is None else wanted["env"]).items()
         }
         folder = Path(wanted["cwd"] or "").absolute()
-        program = _program([os.fsdecode(word) for word in wanted["args"]], env)
+        command = [os.fsdecode(word) for word in wanted["args"]]
+        program = _program(command, env)
         if not program or not folder.is_dir() or not _read_at_start(env) <= _read_at_start(self._env):
             return None
         network = f"/proc/{os.getpid()}/task/{threading.get_native_id()}/ns/net"
         place = {"env": env, "cwd": str(folder), "session": wanted["start_new_session"], "network": network}
-        order = json.dumps(program | place)
+        order = json.dumps(program | place | {"command": command, "starts_others": _starts_others(program)})
         return order.encode() if len(order) <= MAX_ORDER_BYTES else None
 
     def _fork(self, order, streams):
@@ -82,8 +86,9 @@ class ForkServer:
     def _start(self):
         near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with far:
-            command = [sys.executable, "-P", Path(__file__).with_name("fork_server.py")]
-            env = {name: value for name, value in self._env.items() if name != "PYTHONPATH"}
+            room = " " * MAX_ORDER_BYTES  # For each fork to write its own command line and environment in.
+            command = [sys.executable, "-P", Path(__file__).with_name("fork_server.py"), self._shared, room]
+            env = {name: value for name, value in self._env.items() if name != "PYTHONPATH"} | {"ROOM": room}
             self._process = subprocess.Popen(
                 command, stdin=far, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env, start_new_session=True
             )
@@ -93,7 +98,7 @@ class ForkServer:
 
 
 def _program(command, env):
-    """What to run, if this is one of `MODULES`, or an MCP server of the tests' own."""
+    """What to run, if this is one of `MODULES`, an MCP server in Python, or a script that is named after `--`."""
     match command:
         case ["threadline", *arguments] if shutil.which("threadline", path=env.get("PATH", "")) == SCRIPT:
             return {"module": "threadline_cli", "arguments": arguments, "path": []}
@@ -105,7 +110,22 @@ def _program(command, env):
             Path(script).is_relative_to(REPOSITORY) and Path(script).is_file()
         ):
             return {"script": script, "arguments": arguments, "path": [str(Path(script).parent)]}
+        case [sys.executable, "-I", "-S", _tether, _parent, name, *arguments] if (
+            shutil.which(name, path=env.get("PATH", "")) == TIME_SERVER
+        ):
+            return {"script": TIME_SERVER, "arguments": arguments, "path": []}
+        case [sys.executable, "--", script, *arguments]:
+            return {"script": script, "arguments": arguments, "path": [str(Path(script).parent)]}
     return None
+
+
+def _starts_others(program):
+    match program:
+        case {"module": "threadline_cli", "arguments": arguments}:
+            return arguments[:1] in (["dev"], ["check"])
+        case {"script": script}:
+            return "LocalStack" in Path(script).read_text()
+    return program["module"] in ("benchmarks", "examples.demo")
 
 
 def _read_at_start(env):
