@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 
 from tests.chaos.limits import full_stream
 from tests.support.waiting import until
-from threadline.bus import Stream
+from threadline.bus import Stream, connection
 from threadline.bus.base import MAX_MESSAGE_BYTES
 
 
@@ -69,3 +69,25 @@ async def test_a_connection_outlives_an_error_that_its_library_does_not_know(sto
         await bus.publish("x" * 100_000, b"")
         assert await until(lambda: bus.request(subject, b"Still here.", 0.2), timeout=10) == b"Still here."
     assert "maximum control line" in str(logs)
+
+
+async def test_a_write_waits_for_company_only_beside_new_subscriptions(store, namespace, monkeypatch):
+    async def ignore(packet):
+        pass
+
+    async def is_written_at_once():
+        await bus.request(f"{namespace}.flush", b"", 30)
+        await bus.publish(f"{namespace}.news", b"")
+        await asyncio.sleep(0)
+        return not bus._nats._pending
+
+    bus = store.bus
+    monkeypatch.setattr(connection, "NEW_SECONDS", 3600)
+    monkeypatch.setattr(connection, "GATHER_SECONDS", 0.5)
+    monkeypatch.setattr(connection.Connection, "_write_at_leisure", lambda _: None)
+    for number in range(2 * connection.BUSY):
+        await bus.subscribe(f"{namespace}.agent.{number}", ignore)
+    assert not await is_written_at_once()
+
+    monkeypatch.setattr(connection, "NEW_SECONDS", 0)
+    assert await is_written_at_once()

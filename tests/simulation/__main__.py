@@ -8,7 +8,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from tests.simulation.checks import check
-from tests.simulation.running import play, simulate
+from tests.simulation.running import play, simulate, spare_the_collector
 from tests.simulation.world import SUBJECTS
 from threadline.store.log import decode_commit
 
@@ -45,7 +45,7 @@ def main():
         return replay(options.seed)
 
     began, tally, failures = time.monotonic(), Counter(), 0
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with ProcessPoolExecutor(options.jobs, initializer=spare_the_collector) as pool:
         for outcome in pool.map(attempt, range(options.first, options.first + options.seeds), chunksize=20):
             if isinstance(outcome, Counter):
                 tally += outcome

@@ -1,6 +1,7 @@
 """From a seed to a verdict."""
 
 import asyncio
+import gc
 import sys
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -41,6 +42,12 @@ def _evicting(world):
 
     real = Program._keep
     return patch.object(Program, "_keep", keep)
+
+
+def spare_the_collector():
+    """For a process that plays many seeds. A world lives as long as its story, and is then garbage as a whole."""
+    gc.freeze()
+    gc.set_threshold(200_000)
 
 
 def play(seed):

@@ -8,7 +8,7 @@ from typing import get_args
 
 import pytest
 
-from tests.simulation.running import simulate
+from tests.simulation.running import simulate, spare_the_collector
 from threadline.core.steps import Hook
 
 FINGERPRINT = """
@@ -20,7 +20,7 @@ print(hashlib.sha256(repr([play(seed).server.history for seed in range(10)]).enc
 
 @pytest.mark.timeout(400)
 def test_every_promise_holds_on_three_hundred_seeds_which_reach_every_fault_and_remedy():
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), spare_the_collector) as pool:
         tally = sum(pool.map(simulate, range(300), chunksize=10), Counter())
     faults = {"crash", "pause", "drain", "partition", "outage", "redelivery", "full store", "stale reads"}
     remedies = {"takeovers", "snapshots", "step.retried", "step.reported_late", "timer.fired", "command.rejected"}

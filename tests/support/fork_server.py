@@ -124,6 +124,7 @@ if __name__ == "__main__":
     gc.disable()
     renew = runpy.run_path(Path(__file__).with_name("preloading.py"))["preload"](shared=sys.argv[1])
     gc.freeze()
+    gc.set_threshold(100_000)
     gc.enable()
     assert threading.active_count() == 1, "An import started a thread, which a fork would not have."
     try:

@@ -13,6 +13,7 @@ from tests.support.scratch import temporary_files_in_memory
 from tests.support.warm_starts import ForkServer
 
 SLOW_FOLDERS = {"chaos", "console", "demo", "deploy", "scenarios", "simulation", "stack"}
+YOUNG_OBJECTS = 100_000
 
 
 def pytest_addoption(parser):
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.add_cleanup((exits := ExitStack()).close)
     exits.enter_context(temporary_files_in_memory())
+    os.environ.setdefault("GOGC", "400")  # With a heap this small, NATS would collect its garbage all the time.
     config.addinivalue_line("markers", "cold: its processes and Postgres clusters start afresh, and are not copies")
     if hasattr(config, "workerinput") and os.getpgrp() != os.getpid():
         # Linux may share the CPU out by session, and each service has its own. In one session between them, the
@@ -38,8 +40,16 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(YOUNG_OBJECTS)
         gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _spare_the_collector():
+    """The same goes for what a file's tests have imported or cached."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(config, items):

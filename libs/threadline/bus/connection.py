@@ -8,6 +8,7 @@ parts of it, so its version is pinned, and tests/bus must pass on the next one.
 import asyncio
 import re
 import secrets
+from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -31,10 +32,13 @@ MAX_UNSENT_BYTES = 128 * 1024 * 1024
 LEISURE_SECONDS = 0.05
 """How long a write that is in no hurry waits for company. A write costs far more than the bytes in it."""
 
-BUSY = 24
+BUSY = 16
 GATHER_SECONDS = 0.002
-"""With more than `BUSY` subscriptions and awaited replies, a write waits this long for others. Everything downstream
-then works in batches, which saves more time than the wait takes."""
+"""With more than `BUSY` new subscriptions and awaited replies, a write waits this long for others. Everything
+downstream then works in batches, which saves more time than the wait takes."""
+
+NEW_SECONDS = 1.0
+"""An older subscription is no sign of work: an idle service has one for each agent, toolbox or open stream."""
 
 _SEQUENCE = re.compile(rb"\r\nNats-Sequence: (\d+)")
 _ORIGIN = re.compile(rb"\r\nNats-Subject: ([^\r]+)")
@@ -51,6 +55,8 @@ class Connection(Client):
         self._parcels = parcels
         self._loop = asyncio.get_running_loop()
         self._handlers: dict[int, Handler] = {}
+        self._made_at: OrderedDict[int, float] = OrderedDict()
+        """For the subscriptions that may still be new."""
         self._leisurely: list[bytes] = []
         self._is_write_due = False
         self._is_leisure_due = False
@@ -71,10 +77,16 @@ class Connection(Client):
             self._queue(b"HPUB %b %b %d %d\r\n%b%b\r\n" % (subject.encode(), reply.encode(), *sizes, head, data))
         if not self._is_write_due:
             self._is_write_due = True
-            if len(self._handlers) + len(self._mailboxes) > BUSY:
+            if self._is_busy():
                 self._loop.call_later(GATHER_SECONDS, self._write)
             else:
                 self._loop.call_soon(self._write)
+
+    def _is_busy(self) -> bool:
+        made_at, long_ago = self._made_at, self._loop.time() - NEW_SECONDS
+        while made_at and next(iter(made_at.values())) <= long_ago:
+            made_at.popitem(last=False)
+        return len(made_at) + len(self._mailboxes) > BUSY
 
     def send_at_leisure(self, subject: str, data: bytes) -> None:
         self._leisurely.append(b"PUB %b %d\r\n%b\r\n" % (subject.encode(), len(data), data))
@@ -85,10 +97,12 @@ class Connection(Client):
         self._sid += 1
         self._subs[self._sid] = Subscription(self, self._sid, subject, queue)  # For nats-py to renew on reconnecting.
         self._handlers[self._sid] = handler
+        self._made_at[self._sid] = self._loop.time()
         self._tell(b"SUB %b %b %d\r\n" % (subject.encode(), queue.encode(), self._sid))
         return Listener(self, self._sid)
 
     def stop_listening(self, sid: int, *, drop_the_rest: bool) -> None:
+        self._made_at.pop(sid, None)
         if self._subs.pop(sid, None):
             self._tell(b"UNSUB %d\r\n" % sid)
         if drop_the_rest:

@@ -3,7 +3,6 @@
 import hashlib
 import struct
 import zlib
-from functools import cache
 from importlib.resources import files
 
 import msgspec
@@ -20,7 +19,6 @@ SNAPSHOT_EVERY = 24
 _PREFACE = struct.Struct(">8sQI")
 
 
-@cache
 def _code_version() -> bytes:
     """Changes with the code that folds, so that nobody has to remember to change it."""
     modules = (
@@ -43,9 +41,13 @@ def _code_version() -> bytes:
     return hashlib.sha256(source).digest()[:8]
 
 
+_VERSION = _code_version()
+"""Read at once, since an upgrade may replace the files under a process that still runs the old code."""
+
+
 def freeze(fold: Fold) -> bytes:
     body = msgspec.json.encode(fold)
-    return _PREFACE.pack(_code_version(), len(body), zlib.crc32(body)) + body
+    return _PREFACE.pack(_VERSION, len(body), zlib.crc32(body)) + body
 
 
 def thaw(data: bytes) -> Fold | None:
@@ -54,7 +56,7 @@ def thaw(data: bytes) -> Fold | None:
         return None
     version, size, checksum = _PREFACE.unpack_from(data)
     body = memoryview(data)[_PREFACE.size : _PREFACE.size + size]
-    if version != _code_version() or zlib.crc32(body) != checksum:
+    if version != _VERSION or zlib.crc32(body) != checksum:
         return None
     return msgspec.json.decode(body, type=Fold)
 
