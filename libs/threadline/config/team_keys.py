@@ -1,11 +1,11 @@
 """The keys of an agent's section that bring in other agents."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from threadline.config.section import Section
-from threadline.config.values import Names, typed
+from threadline.config.values import JsonValue, Names
 
 MAX_ROUNDS = 100
 """The most that a pattern's own bound on its steps, refinements or repairs may be."""
@@ -22,18 +22,16 @@ PATTERN_KEYS = {
 }
 """For each `type`, the arguments of the function of that name in `threadline.patterns`."""
 
-Json = Annotated[Any, AfterValidator(typed)]
-
 
 class ConditionConfig(Section):
     """Tests of a node's output, all of which must hold. Text is compared without its case and its outer spaces."""
 
     field: str = ""
     """The part of the output to test, such as `order.total`. By default, all of it."""
-    equals: Json = None
-    not_equals: Json = None
-    one_of: list[Json] | None = None
-    contains: Json = None
+    equals: JsonValue = None
+    not_equals: JsonValue = None
+    one_of: list[JsonValue] | None = None
+    contains: JsonValue = None
     """Text within a text, or an item of a list."""
     above: float | None = None
     below: float | None = None
