@@ -45,11 +45,18 @@ from threadline.errors import ThreadlineError
 SOAK = "soak"
 """It takes 20 minutes, so it runs only when it is named."""
 
-MEASURES: dict[str, Callable[[Plan, Report], Awaitable[None]]] = {
+Measure = Callable[[Plan, Report], Awaitable[None]]
+
+SYSTEMS: dict[str, Measure] = {
     "idempotent": workload.idempotent,
     "ticketed": workload.ticketed,
     "gateway": workload.gateway,
     **{name: partial(peers.measure, peer) for name, peer in peers.PEERS.items()},
+}
+"""They take turns, a round for each repeat, so that a machine whose speed drifts favours none of them."""
+
+MEASURES: dict[str, Measure] = {
+    **SYSTEMS,
     "log-size": log_size.measure,
     "tokens": tokens.measure,
     "streams": streams.sse,
@@ -111,7 +118,8 @@ def prepare_process() -> None:
 async def measure_all(names: list[str], plan: Plan) -> Report:
     report = Report(setting.describe(plan))
     patience = PATIENCE_SECONDS + 2 * plan.repeats * plan.seconds
-    for name in names:
+    rounds = [name for name in names if name in SYSTEMS] * plan.repeats
+    for name in [*rounds, *(name for name in names if name not in SYSTEMS)]:
         began = time.monotonic()
         try:
             await asyncio.wait_for(MEASURES[name](plan, report), patience + plan.soak_seconds * (name == SOAK))

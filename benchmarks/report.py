@@ -32,7 +32,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Score:
-    """One system on the main workload. Each list has one sample for each repeat."""
+    """One system on the main workload. Each list has one sample for each round."""
 
     system: str
     form: Form
@@ -52,15 +52,20 @@ class Report:
     def add(self, name: str, unit: str, samples: list[float], target: Target | None = None) -> None:
         self.figures.append(Figure(name, unit, samples, target))
 
+    def score_of(self, system: str, form: Form) -> Score:
+        if all(score.system != system for score in self.scores):
+            self.scores.append(Score(system, form))
+        return next(score for score in self.scores if score.system == system)
+
     def compare(self, system: str) -> None:
-        """Hold `system` to the best peer on each measure, whichever peer that is. One that was not run sets no bar."""
+        """Hold `system` to the best peer on each measure, round by round. A peer that was not run sets no bar."""
         ours = next((score for score in self.scores if score.system == system), None)
         ratios = []
         for measure, label, form, target in _COMPARISONS:
-            peers = {score.system: median(getattr(score, measure)) for score in self.scores if score.form == form}
+            peers = {score.system: getattr(score, measure) for score in self.scores if score.form == form}
             if ours and peers:
-                best = (max if target.relation == "at least" else min)(peers, key=peers.__getitem__)
-                samples = [sample / peers[best] for sample in getattr(ours, measure)]
+                best = (max if target.relation == "at least" else min)(peers, key=lambda name: median(peers[name]))
+                samples = list(map(operator.truediv, getattr(ours, measure), peers[best]))
                 ratios.append(Figure(f"{label}, against {best}", "x", samples, target))
         self.figures[:0] = ratios
 

@@ -17,7 +17,7 @@ from benchmarks.model import ROOT, running_model
 from benchmarks.plan import Plan
 from benchmarks.report import Form, Report
 from benchmarks.rig import scalar, scratch_folder
-from benchmarks.scoring import MODEL_CALLS, System, score
+from benchmarks.scoring import MODEL_CALLS, System, take_turn
 from benchmarks.task import Task, require
 from threadline_cli.stack.child import Child
 from threadline_cli.stack.servers import PostgresServer
@@ -87,9 +87,7 @@ async def measure(peer: Peer, plan: Plan, report: Report) -> None:
         database = await stack.enter_async_context(await psycopg.AsyncConnection.connect(postgres.url, autocommit=True))
         processes = {"workers": [worker.pid for worker in workers], "postgres": [postgres.pid]}
         count = partial(scalar, database, peer.count_runs)
-        report.scores.append(
-            await score(System(peer.name, peer.form, processes, partial(_drive, workers), count), model, plan)
-        )
+        await take_turn(System(peer.name, peer.form, processes, partial(_drive, workers), count), model, plan, report)
 
 
 async def _drive(workers: list[Worker], in_flight: int, seconds: float) -> list[float]:

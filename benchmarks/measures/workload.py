@@ -9,7 +9,7 @@ from benchmarks.load import Runner, drive
 from benchmarks.plan import Plan
 from benchmarks.report import Report
 from benchmarks.rig import Rig, running, scalar
-from benchmarks.scoring import System, score
+from benchmarks.scoring import System, take_turn
 
 COMPARED = "Threadline, idempotent tool"
 """The peers repeat a step after a crash, so this is the path that makes the same promise."""
@@ -53,4 +53,4 @@ async def _score(name: str, run: Runner, rig: Rig, plan: Plan, report: Report) -
 
         count = partial(scalar, database, "select count(*) from run_records where state = 'completed'")
         system = System(name, "threadline", rig.processes(), drive_and_project, count)
-        report.scores.append(await score(system, rig.model, plan))
+        await take_turn(system, rig.model, plan, report)

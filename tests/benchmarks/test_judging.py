@@ -12,7 +12,7 @@ from benchmarks.meters import cpu_seconds
 from benchmarks.model import running_model
 from benchmarks.plan import TINY
 from benchmarks.report import Report, Score, Target
-from benchmarks.scoring import System, score
+from benchmarks.scoring import System, take_turn
 from benchmarks.task import Task, WrongResultError, answer_from, look_up
 
 
@@ -42,7 +42,7 @@ async def test_a_system_that_never_calls_the_model_gets_no_score():
         return 0
 
     with running_model() as model, pytest.raises(WrongResultError, match="made 0 model calls for 3 runs"):
-        await score(System("Idler", "usual", {}, pretend, count), model, TINY)
+        await take_turn(System("Idler", "usual", {}, pretend, count), model, TINY, Report())
 
 
 def test_the_time_of_a_child_that_has_ended_is_counted():
@@ -71,6 +71,16 @@ def test_each_target_is_set_by_the_peer_that_does_best_on_it():
         ("One run alone, against prompt", [1.25], True),
         ("CPU per run, against prompt", [0.5], True),
     ]
+
+
+def test_a_ratio_is_taken_within_each_round():
+    slowing = [
+        Score("ours", "threadline", [200, 100, 100], [1] * 3, [1] * 3),
+        Score("peer", "usual", [40, 20, 25], [1] * 3, [1] * 3),
+    ]
+    report = Report(scores=slowing)
+    report.compare("ours")
+    assert report.figures[0].samples == [5, 5, 4]
 
 
 async def meets(plan, report):
