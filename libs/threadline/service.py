@@ -54,7 +54,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
             await bus.request(store.subjects.ping(name), b"", PING_SECONDS)  # The server now has every subscription.
             spare_the_collector()
             instruments.show_readiness(lambda: bus.is_connected and not stop.is_set())
-            log.info("ready", serves=serves)
+            log.info("ready", **({"serves": ",".join(serves)} if serves else {}))
             await stop.wait()
             log.info("draining")
             for subscription in presence:
