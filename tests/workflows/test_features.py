@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+import pytest
+
 from tests.scenarios.test_models_and_tools import PLAIN, mcp, python
 from tests.support.provider import Reply, calls
 from tests.support.waiting import until
 from tests.workflows.test_trees import by_instruction, ledger_tools
 from tests.workflows.test_workflows import has_ended, restart
 from threadline import Agent, Budget, Plugin, ToolContext, tool, workflow
+from threadline.errors import InvalidError
 from threadline.failures import AgentError
 from threadline.plugins import Block, Deny
+from threadline_cli.terminal.questions import how_to_answer
 
 
 @dataclass
@@ -46,6 +50,19 @@ async def test_a_workflows_tools_meet_approval_denial_and_an_unknown_outcome_on_
     for answer in ({"approve": False}, edited, {"resolve": "fail"}, supplied):
         run = await system.client.answer("t", run.waiting[0].id, **answer, wait=None)
     assert (run.output, done) == (["denied", "refunded", "declared_failed", "found", "unknown_tool", True, 4], {3: 1})
+
+
+async def test_a_yes_or_no_question_refuses_arguments_which_it_would_ignore(system):
+    @workflow
+    async def desk(ctx):
+        return await ctx.approve("Pay 80?")
+
+    await system.start(desk)
+    [item] = (await system.client.run("desk", None, thread="t")).waiting
+    assert how_to_answer(item).endswith("--approve or --deny")
+    with pytest.raises(InvalidError, match="no arguments to change"):
+        await system.client.answer("t", item.id, approve=True, arguments={"amount": 40})
+    assert (await system.client.answer("t", item.id, approve=True, wait=None)).output is True
 
 
 async def test_hooks_see_a_workflows_input_tools_and_output_once_and_tools_see_each_others_state(system):

@@ -41,6 +41,8 @@ def misfit(ask: Ask, decision: Decision) -> str | None:
     given = decision.substance
     is_text = given.text is not None and given == Decision(text=given.text)
     match ask.reason:
+        case "approval" if ask.arguments is None:
+            fits, form = given in (_YES, _NO), '"approve": true or false, since it has no arguments to change'
         case "approval":
             fits = given == _NO or structs.replace(given, arguments=None) == _YES
             form = '"approve": true or false, and with true, "arguments" if you change them'

@@ -14,6 +14,7 @@ from threadline_cli.terminal.timeline import call_text
 
 _FLAGS = {
     "approval": "--approve or --deny or --arguments JSON",
+    "consent": "--approve or --deny",
     "question": "--text TEXT or --deny",
     "client_tool": "--text RESULT or --deny",
     "form": "--form JSON or --deny",
@@ -48,6 +49,7 @@ def _amount(unit: str, kind: type[int | float]) -> int | float:
 _RETRY_OR_FAIL: dict[str, Choice] = {"retry": {"resolve": "retry"}, "fail": {"resolve": "fail"}}
 _CHOICES: dict[str, dict[str, Choice]] = {
     "approval": {"approve": {"approve": True}, "edit": _edit, "deny": {"approve": False}},
+    "consent": {"approve": {"approve": True}, "deny": {"approve": False}},
     "form": {"fill in": lambda item: {"result": forms.fill_in(item.schema or {})}, "decline": {"approve": False}},
     "budget": {
         "approve the same again": {"approve": True},
@@ -68,6 +70,11 @@ _SAME_AS = {"y": "approve", "yes": "approve", "n": "de", "no": "de"}
 
 def kind_of(item: Waiting) -> str:
     return "form" if item.kind == "question" and item.schema is not None else item.kind
+
+
+def _way_to_answer(item: Waiting) -> str:
+    """A consent is an approval with no call, and so with nothing to edit."""
+    return "consent" if item.kind == "approval" and item.arguments is None else kind_of(item)
 
 
 def describe(item: Waiting) -> None:
@@ -94,7 +101,7 @@ def _whole_call(tool: str, arguments: dict[str, object]) -> str:
 
 def how_to_answer(item: Waiting) -> str:
     is_own_pause = item.kind == "paused" and item.origin is None
-    verb, id, flags = ("resume", item.run, "") if is_own_pause else ("answer", item.id, _FLAGS[kind_of(item)])
+    verb, id, flags = ("resume", item.run, "") if is_own_pause else ("answer", item.id, _FLAGS[_way_to_answer(item)])
     names = shlex.join([item.thread, id])
     if item.thread.startswith("-") or id.startswith("-"):  # A user's name must not be read as an option.
         return " ".join(filter(None, ["threadline", verb, flags, "--", names]))
@@ -121,7 +128,7 @@ def _reply() -> Deciding | None:
 def _choose(item: Waiting) -> Deciding | None:
     """What follows a colon is the reason."""
     unlimited = [name for name, amount in (item.arguments or {}).items() if item.kind == "budget" and amount is None]
-    choices = {word: each for word, each in _CHOICES.get(kind_of(item), {}).items() if word not in unlimited}
+    choices = {word: each for word, each in _CHOICES.get(_way_to_answer(item), {}).items() if word not in unlimited}
     words = [*choices, "later"]
     while True:
         typed, _, reason = input(f"{', '.join(f'[{word[0]}]{word[1:]}' for word in words)}? ").partition(":")
