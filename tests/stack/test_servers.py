@@ -67,6 +67,22 @@ def test_a_saved_port_that_is_now_taken_is_exchanged(tmp_path):
         assert second.password == first.password
 
 
+def test_a_port_that_is_taken_while_the_server_starts_is_exchanged(tmp_path, monkeypatch):
+    server = NatsServer(tmp_path)
+    port, launch = server.port, server._launch
+    with socket.socket() as rival:
+
+        def launch_late(**options):
+            if server.port == port:
+                rival.bind(("127.0.0.1", port))
+                rival.listen()
+            return launch(**options)
+
+        monkeypatch.setattr(server, "_launch", launch_late)
+        with server:
+            assert server.port != port
+
+
 def test_a_server_that_cannot_start_says_why(tmp_path):
     with NatsServer(tmp_path) as server:
         pass

@@ -71,6 +71,14 @@ class Server(abc.ABC):
 
     def start(self) -> None:
         """Returns when the server accepts connections. A process left from an earlier start is stopped first."""
+        try:
+            self._start()
+        except SetupError:
+            if self._has_run or not why_unusable(self.port):
+                raise
+            self._start()  # Another program took the port after it was chosen. This chooses again, once.
+
+    def _start(self) -> None:
         self.stop()
         # The server inherits the lock, so the data is taken for exactly as long as any of its processes lives.
         lock = try_lock(self.data_dir / "server.lock", wait=HANDOVER_SECONDS)
