@@ -18,6 +18,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 DEFAULT_TIMEOUT = 60.0
+MAX_WRAPPERS = 100
 
 
 class ToolOptions(TypedDict, total=False):
@@ -60,6 +61,11 @@ class Tool(Generic[P, R]):
 
         if isinstance(function, Tool):
             raise SetupError(f"{function.name!r} is a tool already. Give all of its options to one @tool.")
+        if inner := tool_within(function):
+            raise SetupError(
+                f"The tool {inner.name!r} is inside a decorator or a partial, which would drop its approval and other "
+                "rules. Put @tool outermost."
+            )
         if not callable(function):
             raise SetupError(f'@tool takes a function, not {function!r}. Name its options, as in @tool(name="refund").')
         functools.update_wrapper(self, function, updated=())
@@ -128,6 +134,15 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOption
     if unknown := options.keys() - ToolOptions.__optional_keys__:
         raise SetupError(f"@tool has no option {min(unknown)!r}. It has {', '.join(ToolOptions.__annotations__)}.")
     return functools.partial(Tool, **options) if function is None else Tool(function, **options)
+
+
+def tool_within(function: object) -> Tool[..., Any] | None:
+    """The tool that it is, or that decorators and partials have wrapped."""
+    for _ in range(MAX_WRAPPERS):
+        if function is None or isinstance(function, Tool):
+            return function
+        function = function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
+    return None
 
 
 def _default_name(function: Callable[..., Any]) -> str:

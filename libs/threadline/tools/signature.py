@@ -5,6 +5,7 @@ import inspect
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from inspect import Parameter
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Self
@@ -12,6 +13,9 @@ from typing import Annotated, Any, Self
 from threadline.errors import InvalidError
 from threadline.state import StateType
 from threadline.tools.context import ToolContext
+
+SLIP_LIKENESS = 0.8
+"""A name this like one that has a meaning is taken for a misspelling of it, which would silently check nothing."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class Signature:
         offered = {parameter.name: parameter for parameter in tool.arguments}
         wanted: dict[str, Parameter] = {}
         contexts, state = [], tool.state
-        for parameter in _parameters(function):
+        parameters = _parameters(function)
+        untaken = offered.keys() - {parameter.name for parameter in parameters}
+        for parameter in parameters:
             name = parameter.name
             if parameter.kind is Parameter.VAR_KEYWORD:
                 wanted |= {each: offered[each] for each in offered if each not in contexts}
@@ -57,7 +63,7 @@ class Signature:
                 state = _state_type(parameter.annotation) or state
             elif name in offered:
                 wanted[name] = offered[name]
-            elif parameter.default is Parameter.empty:
+            elif parameter.default is Parameter.empty or get_close_matches(name, untaken, cutoff=SLIP_LIKENESS):
                 choices = ", ".join([*offered, "ctx"])
                 raise InvalidError(f"{option} takes {name!r}, which the tool does not. It may take: {choices}.")
         return cls(function, _is_async(function), tuple(wanted.values()), tuple(contexts), state)

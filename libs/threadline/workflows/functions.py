@@ -19,7 +19,8 @@ from threadline.core.values import Failure, check_name
 from threadline.errors import InvalidError
 from threadline.failures import ProcessingError, failure_of
 from threadline.plugins.calling import call, within
-from threadline.tools import Tool, ToolContext
+from threadline.tools import ToolContext
+from threadline.tools.declaration import tool_within
 from threadline.tools.signature import is_context, underlying
 from threadline.workflows.replay import Replay, Request
 from threadline.workflows.requests import checked, fingerprint, value_of
@@ -46,8 +47,8 @@ def contexts_in(hints: dict[str, Any]) -> list[str]:
 
 def refuse_tool(function: object) -> None:
     """It can be called as a plain function, but would then run with no approval and no ticket."""
-    if isinstance(function, Tool):
-        raise ProcessingError(f"{function.name} is a tool. Call it with ctx.tool.")
+    if tool := tool_within(function):
+        raise ProcessingError(f"{tool.name} is a tool. Call it with ctx.tool.")
 
 
 async def compute(
