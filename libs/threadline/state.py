@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -10,6 +10,9 @@ from threadline.core.patches import difference, is_same
 from threadline.core.steps import Patch
 from threadline.core.values import check_depth, encode
 from threadline.errors import InvalidError
+
+if TYPE_CHECKING:
+    import pydantic
 
 MAX_STATE_BYTES = 256 * 1024
 """It travels with every tool call."""
@@ -26,12 +29,15 @@ class StateType:
 
         given, kind = (dict(kind), None) if isinstance(kind, Mapping) else ({}, kind)
         self._name = getattr(kind, "__name__", "dict")
+        self._is_untyped = kind is None
         try:
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
                 dict[str, pydantic.JsonValue] if kind is None else kind
             )
         except Exception as error:
             raise InvalidError(f"state must be a pydantic model, a dataclass or a dict: {error}") from None
+        if kind is not None and _has_secret(self._adapter):
+            raise InvalidError("state is written to the log, so it cannot hold a SecretStr or SecretBytes.")
         try:
             first = given or self.load({})
         except InvalidError as error:
@@ -57,10 +63,28 @@ class StateType:
 
     def dump(self, state: Any) -> dict[str, Any]:
         try:
+            if self._is_untyped:
+                _require_text_keys(state)
             data = self._adapter.dump_json(state, warnings=False, round_trip=True)
             return msgspec.json.decode(data, type=dict[str, Any])
         except Exception as error:
             raise InvalidError(f"The state cannot be written as a JSON object: {error}.") from None
+
+
+def _has_secret(adapter: "pydantic.TypeAdapter[Any]") -> bool:
+    try:
+        return b'"format":"password"' in encode(adapter.json_schema())
+    except Exception:  # Not every type that can be stored has a schema.
+        return False
+
+
+def _require_text_keys(value: Any) -> None:
+    """The key 101 would come back as "101", and the next call would not find it."""
+    if isinstance(value, dict) and (others := [key for key in value if not isinstance(key, str)]):
+        raise TypeError(f"its keys must be text, and {others[0]!r:.40} is not")
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _require_text_keys(each)
 
 
 class WorkingCopy:

@@ -1,9 +1,10 @@
 """State as tools and hooks see it."""
 
 import asyncio
+from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SecretStr
 
 from tests.plugins.puppet import echo, hooks, plan, puppet, shown
 from threadline import Agent, Toolbox, ToolContext, tool
@@ -112,3 +113,27 @@ def test_what_a_type_does_not_know_survives_at_any_depth_and_an_oversized_state_
     state = WorkingCopy({"cart": {"items": ["x" * MAX_STATE_BYTES], "total": 0, "new": 1}, "top": 1}, StateType(Shop))
     state.value.cart.items.clear()
     assert {operation["path"] for operation in state.changes()} == {"/cart/items"}
+
+
+async def test_two_equal_additions_to_a_decimal_are_a_conflict(system):
+    class Bill(BaseModel):
+        balance: Decimal = Decimal(0)
+
+    def charge(ctx: ToolContext) -> None:
+        ctx.state.balance += Decimal("9.90")
+
+    await system.start(Agent("a", tools=[charge], state=Bill), script=puppet)
+    run = await system.client.run("a", plan([("charge", {}), ("charge", {})]))
+    assert [each.path for each in run.conflicts] == ["/balance"]
+
+
+def test_what_would_not_come_back_from_json_is_refused():
+    class Safe(BaseModel):
+        pin: SecretStr | None = None
+
+    with pytest.raises(InvalidError, match="cannot hold a SecretStr"):
+        StateType(Safe)
+    state = WorkingCopy({}, StateType())
+    state.value["nights"] = [{101: 1}]
+    with pytest.raises(InvalidError, match="keys must be text, and 101 is not"):
+        state.changes()

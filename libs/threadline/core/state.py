@@ -13,6 +13,7 @@ from threadline.core.draft import Draft
 from threadline.core.patches import is_same
 from threadline.core.run_state import RunState
 from threadline.core.steps import Patch
+from threadline.core.values import DECIMAL
 
 _ABSENT: Any = object()
 
@@ -54,7 +55,7 @@ def _merge(draft: Draft, run: RunState, step: str, patch: Patch) -> None:
         else:
             found = holder.get(key, _ABSENT)
             # Two calls that each turn 0 into 1 may both have meant to add one.
-            agrees = is_same(found, wanted) and type(wanted) not in (int, float)
+            agrees = is_same(found, wanted) and not _has_number(wanted)
             if not agrees and not is_same(found, read.get(path, _ABSENT)):
                 conflicts.append(ev.Conflict(step, path, _shown(found), _shown(wanted)))
             if not agrees:
@@ -62,6 +63,12 @@ def _merge(draft: Draft, run: RunState, step: str, patch: Patch) -> None:
     draft.add(ev.StateChanged(run.id, tuple(fitting), step))
     for conflict in conflicts:
         draft.add(ev.StateConflicted(run.id, conflict))
+
+
+def _has_number(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_number, value.values() if isinstance(value, dict) else value))
+    return type(value) in (int, float) or (isinstance(value, str) and DECIMAL.fullmatch(value) is not None)
 
 
 def _place(state: dict[str, Any], path: str) -> tuple[Any, str]:

@@ -17,6 +17,9 @@ MAX_DEPTH = 32
 MAX_NAME_BYTES = 256
 """The longest id of a tenant, agent, thread, run or user, in UTF-8."""
 
+DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+"""A number that is written as text, as a `Decimal` is."""
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 encode = msgspec.json.Encoder().encode
