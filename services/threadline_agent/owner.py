@@ -207,7 +207,7 @@ class Owner:
         self._note_posted(draft)
         for pending in commands:
             if isinstance(pending.command, Fork):
-                await forks.admit(self._store, draft, self._agent.name, pending.sequence, pending.command)
+                await forks.admit(self._store, draft, self._agent, pending.sequence, pending.command)
                 draft.hooks = self._agent.speaker(fold.thread).hooks
             else:
                 admission.admit(draft, pending.sequence, reporting.traced(pending.command, self._agent.name))

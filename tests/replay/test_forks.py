@@ -1,10 +1,14 @@
 """A fork goes on from the past, and never acts twice."""
 
 import asyncio
+from decimal import Decimal
 
 import pytest
 
-from tests.replay.shop import approving, replayed
+from tests.plugins.puppet import echo, plan, puppet
+from tests.replay.shop import Customer, approving, replayed
+from tests.support.waiting import until
+from threadline import Agent, tool
 from threadline.core import events as ev
 from threadline.errors import ConflictError, InvalidError, NotFoundError
 
@@ -62,6 +66,45 @@ async def test_edited_state_reaches_tools(system, shop):
     run, _ = await approving(system.client, await system.client.fork("s", 2, state={"tier": "gold"}))
     assert "for a gold customer" in run.output
     assert await system.client.state("s") == {}
+
+
+async def test_a_forks_state_stands_over_the_one_that_its_run_was_sent_with(system, shop):
+    await approving(system.client, await system.client.run("support", "21", thread="g", state={"tier": "tin", "n": 1}))
+    for edit in ({"at": 1}, {"at": 2}, {"message": "21"}):
+        run, _ = await approving(system.client, await system.client.fork("g", **edit, state={"tier": "gold"}))
+        assert await system.client.state(run.thread) == {"tier": "gold", "n": 1}, edit
+
+
+async def test_a_forks_state_must_fit_the_agents_type(system):
+    await system.start(Agent("a", state=Customer), script=puppet)
+    await system.client.run("a", "Hello.", thread="t")
+    with pytest.raises(InvalidError, match="does not fit Customer"):
+        await system.client.fork("t", state={"tier": 5})
+
+
+async def test_a_fork_follows_the_edited_message_though_another_run_was_under_way(system):
+    await system.start(Agent("a", tools=[tool(echo, approval=True)]), script=puppet)
+    await system.client.run("a", plan(("echo", {})), thread="t")
+    second = await system.client.run("a", "Second.", thread="t", wait=0)
+    await until(lambda: has_run(system, second))
+    assert (await system.client.fork("t", message="Edited.", wait=0)).id == second.id
+
+
+async def has_run(system, run):
+    return any(isinstance(event, ev.RunQueued) and event.run == run.id for event in await system.events(run.thread))
+
+
+async def test_a_call_is_the_same_however_its_numbers_and_defaults_are_spelt(system):
+    charged = []
+
+    def charge(amount: Decimal, tip: int = 0, note: str = "") -> None:
+        charged.append(amount + tip)
+
+    await system.start(Agent("a", tools=[charge]), script=puppet)
+    await system.client.run("a", plan(("charge", {"amount": 20, "note": ""})), thread="t")
+    for arguments in ({"amount": "20.00"}, {"amount": 20.0, "tip": 0}, {"amount": 20, "tip": 1}):
+        await system.client.fork("t", message=plan(("charge", arguments)), allow_effects=True)
+    assert charged == [20, 21]
 
 
 async def test_a_fork_of_a_fork_repeats_the_effects_of_neither(system, shop):

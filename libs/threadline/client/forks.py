@@ -11,6 +11,7 @@ from threadline.core.commands import Fork, parse, serialise
 from threadline.core.runs import Run
 from threadline.core.thread import Thread
 from threadline.errors import InvalidError
+from threadline.past.forking import followed_run
 from threadline.store import forks
 
 
@@ -30,7 +31,7 @@ class Forking(Checkpointing):
     ) -> Run:
         """Go on from the event `at`, or from a `checkpoint`, on the new thread `to`.
 
-        Gives the run that was under way there, or else the last.
+        Gives the run whose message is edited, or that was under way there, or else the last.
 
         `message` replaces the last input up to there, and `result` the last result. `state` sets keys. A side effect
         that `thread` had is never repeated. A new one waits for approval, unless `allow_effects`.
@@ -49,8 +50,10 @@ class Forking(Checkpointing):
         forked = Thread(address)
         for event in events:
             forked.apply(event, now)
+        followed = followed_run(forked, fork)
+        assert followed is not None
         async with Watch(self.store, address, is_new=to is None) as watch:
-            watch.agent, watch.run_id = agent, forked.current.id if forked.current else next(reversed(forked.runs))
+            watch.agent, watch.run_id = agent, followed.id
             watch.check(fork)
             await self._room.require()
             await self._apply(watch, fork)

@@ -2,28 +2,38 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import combinations
 from typing import Any
 
 from threadline.core import events as ev
 from threadline.core.options import Deed, Guard
-from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Compute, Patch, ToolOutput, Value
-from threadline.core.values import Failure, digest, encode
+from threadline.core.steps import UNKNOWN_OUTCOME, CallTool, Compute, Patch, ToolOutput, ToolSpec, Value
+from threadline.core.values import DECIMAL, Failure, digest, encode
 
 MAX_DEEDS = 20_000
 MAX_RESULT_BYTES_FOR_A_CHILD = 128 * 1024
 """Each child keeps its own copy of the guard."""
 
+EXACT_DIGITS = 15
+"""A float tells apart any two numbers of this many digits."""
+
+MAX_DEFAULTS = 8
+
 CAUTION = "This thread is a fork, and the effect would be real."
+
+Outcome = ToolOutput | Value | Failure
 
 
 def name_of(toolbox: str | None, tool: str, arguments: Any) -> str:
-    """The same for the same call, whatever the order of its keys, and whether it says 49 or 49.0."""
+    """The same for the same call, whatever the order of its keys, and whether it says 49, 49.0 or "49.00"."""
     return digest((toolbox, tool, _plain(arguments)))
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(value[key]) for key in sorted(value)}
+    if isinstance(value, str) and DECIMAL.fullmatch(value) and len(value) <= EXACT_DIGITS:
+        value = float(value)
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
     return [_plain(each) for each in value] if isinstance(value, list) else value
@@ -61,13 +71,31 @@ def collect(events: Iterable[ev.Event]) -> dict[str, list[Deed]]:
     return done
 
 
-def recall(guard: Guard, effect: CallTool | Compute, step: str) -> ToolOutput | Value | Failure | None:
+def recall(guard: Guard, effect: CallTool | Compute, step: str) -> Outcome | None:
     """How this very call ended in the source: at the same step if it was made there, else the last time."""
     if not (deeds := guard.done.get(of_effect(effect) or "")):
         return None
     deed = next((each for each in deeds if each.step == step), deeds[-1])
     doubt = "The thread that this one was forked from made this call, so it was not made again. Its result is not here."
     return deed.result or deed.error or Failure(UNKNOWN_OUTCOME, doubt)
+
+
+def recall_call(guard: Guard, spec: ToolSpec, arguments: dict[str, Any], step: str) -> Outcome | None:
+    """An argument that is left out is the same as its default. That is tried for the first `MAX_DEFAULTS` of them."""
+    described = spec.parameters.get("properties")
+    defaults = {
+        name: each["default"]
+        for name, each in (described.items() if isinstance(described, dict) else ())
+        if isinstance(each, dict) and "default" in each
+    }
+    optional = [name for name in defaults if _plain(arguments.get(name, defaults[name])) == _plain(defaults[name])]
+    for count in range(MAX_DEFAULTS + 1):
+        for flipped in combinations(optional[:MAX_DEFAULTS], count):
+            spelt = {name: value for name, value in arguments.items() if name not in flipped}
+            spelt |= {name: defaults[name] for name in flipped if name not in arguments}
+            if outcome := recall(guard, CallTool("", spec.name, spelt), step):
+                return outcome
+    return None
 
 
 def for_a_child(guard: Guard | None) -> Guard | None:

@@ -44,8 +44,12 @@ def opening(
     else:
         events += _rest_of_the_act(source, chosen.id)
     there = source.at(len(events))
-    draft = Draft(Thread(address), now)
+    draft, followed = Draft(Thread(address), now), followed_run(there, fork)
     for event in events:
+        if isinstance(event, ev.RunQueued) and followed and event.run == followed.id and followed.state == "queued":
+            # It has yet to set the keys that it was sent with, which must not undo the fork's.
+            edits = {key: fork.state.get(key, value) for key, value in event.options.state.items()}
+            event = replace(event, options=replace(event.options, state=edits))
         if not _is_an_unused_approval(event, there, guard):
             draft.add(_moved(event, there, address, now - chosen.at))
     if edited is not None:
@@ -60,6 +64,12 @@ def opening(
     return draft.events
 
 
+def followed_run(thread: Thread, fork: Fork) -> RunState | None:
+    """The one whose message is edited, or that is under way, or else the last."""
+    last = next(reversed(thread.runs.values()), None)
+    return last if fork.message is not None else thread.current or last
+
+
 def _rest_of_the_act(source: Recording, id: int) -> list[ev.Event]:
     """Some events mean nothing without the next, such as the start of a sleep without its timer."""
     commit = next(commit for commit in reversed(source.commits) if commit.first <= id and commit.events)
@@ -68,7 +78,8 @@ def _rest_of_the_act(source: Recording, id: int) -> list[ev.Event]:
         is_same_step = isinstance(last, ev.StepEvent) and isinstance(event, ev.StepEvent) and last.step == event.step
         is_instant = isinstance(last, ev.StepStarted) and isinstance(last.effect, steps.Keep | steps.HandOff)
         is_news = isinstance(last, ev.StepCharged | ev.StepReportedLate | ev.TimerFired)
-        if not (is_same_step and (is_instant or is_news or isinstance(event, ev.TimerSet))):
+        is_first_state = isinstance(last, ev.RunStarted) and isinstance(event, ev.StateChanged)
+        if not (is_first_state or (is_same_step and (is_instant or is_news or isinstance(event, ev.TimerSet)))):
             break
         rest.append(event)
     return rest

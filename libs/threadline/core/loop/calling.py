@@ -125,7 +125,7 @@ def _permission(
         return ToolOutput((Text(ruling.text or ""),))
     if approval is None and ruling.arguments is not None:
         arguments = ruling.arguments  # Hooks may still refuse what a person approved, but never change it.
-    if guard is not None and (earlier := deeds.recall(guard, CallTool(toolbox, spec.name, arguments), step)):
+    if guard is not None and (earlier := deeds.recall_call(guard, spec, arguments, step)):
         assert not isinstance(earlier, Value)
         return earlier
     caution = deeds.CAUTION if guard is not None and not guard.allow_effects else ""
