@@ -30,6 +30,7 @@ from threadline_gateway.context import Request
 from threadline_gateway.door import Door
 from threadline_gateway.openapi import OPERATIONS, document
 from threadline_gateway.protocols import a2a, ag_ui, ai_sdk, mcp, openai
+from threadline_gateway.queries import refuse_unknown_parameters
 from threadline_gateway.replies import json_reply, problem_reply
 from threadline_gateway.roles import needs
 
@@ -81,7 +82,7 @@ class App:
         origins = door.access.origins
         self.router = Litestar(
             (*ROUTES, *PROTOCOL_ROUTES, websocket.converse, *console.ROUTES),
-            guards=[door.guard],
+            guards=[door.guard, refuse_unknown_parameters],
             cors_config=CORSConfig(allow_origins=origins, expose_headers=EXPOSED_HEADERS) if origins else None,
             exception_handlers={Exception: error_reply},
             after_exception=[websocket.note_refusal],

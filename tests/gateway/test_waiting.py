@@ -79,3 +79,9 @@ async def test_without_postgres_only_the_list_is_unavailable(refunds, open_gatew
         assert (await start(http))["status"] == "completed"
     for writer in callers:
         writer.close()
+
+
+async def test_a_filter_that_the_route_does_not_have_is_refused(refunds, open_gateway):
+    http = await open_gateway()
+    assert "no query parameter 'thread'. It has after, limit" in detail(await http.get("/v1/waiting?thread=t"), 422)
+    assert "It has wait" in detail(await http.get("/v1/threads/t/runs/r?wiat=5"), 422)
