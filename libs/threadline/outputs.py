@@ -10,11 +10,14 @@ from threadline.schema_checks import Checker, dialect_of
 MAX_SCHEMA_BYTES = 64 * 1024
 """Checking a schema holds up its process, for a time that grows with its size."""
 
+_NOTES = ("title", "description", "default", "examples")
+
 
 def schema_of(output: Any, what: str = "output") -> dict[str, Any]:
     """`output` is a JSON Schema already, or a type that pydantic can validate, such as a model or `list[int]`."""
     if isinstance(output, Mapping):
         checker_of(output, what)
+        _require_a_keyword(output, what)
         return dict(as_json(dict(output)))
     import pydantic
 
@@ -25,6 +28,16 @@ def schema_of(output: Any, what: str = "output") -> dict[str, Any]:
     except (pydantic.PydanticUserError, TypeError) as error:
         reason = str(error).splitlines()[0][:200]
         raise InvalidError(f"The {what} must be a pydantic model, a type or a JSON Schema ({reason}).") from None
+
+
+def _require_a_keyword(schema: Mapping[str, Any], what: str) -> None:
+    """`{"room": "integer"}` is a valid schema, which anything fits."""
+    strangers = [key for key in schema if key not in _NOTES and not key.startswith(("$", "x-"))]
+    if strangers and not schema.keys() & dialect_of(schema).VALIDATORS.keys():
+        raise InvalidError(
+            f"The {what} schema checks nothing: {strangers[0]!r:.40} is not a keyword of JSON Schema. "
+            'Write {"type": "object", "properties": {...}}.'
+        )
 
 
 def checker_of(schema: Mapping[str, Any], what: str = "output") -> Checker:

@@ -93,6 +93,8 @@ async def test_a_schema_never_makes_the_worker_fetch_an_address(system):
 
 
 async def test_a_bad_output_type_is_refused_where_it_is_written(system):
+    with pytest.raises(SetupError, match="checks nothing: 'room'"):
+        Agent("a", output={"room": "integer"})
     with pytest.raises(SetupError, match=r"not valid at \$\.type"):
         Agent("a", output={"type": "thing"})
     await system.start(Agent("a"), services=["agent"])
