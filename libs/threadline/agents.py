@@ -19,6 +19,7 @@ from threadline.errors import InvalidError, SetupError
 from threadline.memory.options import Memory
 from threadline.outputs import schema_of
 from threadline.plugins import Guardrail, Permissions, Plugin, ToolRequest
+from threadline.plugins.base import check_hooks
 from threadline.plugins.guardrails import QuestionGuard
 from threadline.plugins.instructions import ContextProvider, Instruction, Writer
 from threadline.plugins.offers import Chooser, OfferTool, When
@@ -133,6 +134,7 @@ class Agent(Runnable[I, O]):
             for plugin in self.all_plugins:
                 check_seconds(f"the timeout of {plugin.label}", plugin.timeout)
                 check_openers(plugin.label, plugin.resources)
+                check_hooks(plugin)
             if self.approval_timeout is not None:
                 check_seconds("approval_timeout", self.approval_timeout)
             object.__setattr__(self, "state_type", StateType(self.state))

@@ -14,6 +14,7 @@ from threadline.config.links import asks_a_model, flaws_in, place_of
 from threadline.config.models import ModelNames
 from threadline.config.values import typed_params
 from threadline.errors import SetupError
+from threadline.guard_names import unmatched_guards
 from threadline.toolboxes import Toolbox
 
 Blame = Callable[[str, str, str], SetupError]
@@ -25,6 +26,10 @@ class Project:
     config: Config
     agents: dict[str, Agent]
     toolboxes: dict[str, Toolbox]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.config.warnings, *unmatched_guards(self.agents.values())]
 
 
 def load_project(folder: Path | str) -> Project:

@@ -14,7 +14,7 @@ log = structlog.get_logger()
 def main(folder: Path, settings: Settings) -> None:
     project = load_project(folder)
     # Three services load these files, and this one speaks for them all.
-    for warning in project.config.warnings:
+    for warning in project.warnings:
         log.warning(warning)
     service = partial(
         serve,

@@ -68,7 +68,10 @@ def test_check_reads_skills_toolbox_names_and_unused_providers(tmp_path):
     (tmp_path / "threadline.yaml").write_text("""
 default_model: passthrough
 providers: {idle: {base_url: "http://127.0.0.1:1/v1", api_key: "${TEST_UNSET}"}}
-agents: {a: {skills: good, toolboxes: [billing, biling]}, b: {skills: bad, toolboxes: remote}}
+agents:
+  a: {skills: good, toolboxes: [billing, biling]}
+  b: {skills: bad, toolboxes: remote}
+  c: {plugins: [{permissions: {rules: [{deny: refund}]}}]}
 """)
     result = threadline(tmp_path, "check")
     assert result.returncode == 1
@@ -78,7 +81,8 @@ agents: {a: {skills: good, toolboxes: [billing, biling]}, b: {skills: bad, toolb
         "warning +agent a: .*'biling'.*Did you mean 'billing'",
         "warning +agent b: .*'remote'.*another deployment",
         "warning +provider idle: .*TEST_UNSET",
-        "1 problem, 3 warnings",
+        "warning +Agent 'c': 'refund' in Permissions matches none",
+        "1 problem, 4 warnings",
     ):
         assert re.search(pattern, result.stdout), result.stdout
 

@@ -1,8 +1,11 @@
 """The class that plugins extend."""
 
 from collections.abc import Awaitable
-from typing import Any, TypeAlias, TypeVar
+from difflib import get_close_matches
+from typing import Any, TypeAlias, TypeVar, get_args
 
+from threadline.core.steps import Hook
+from threadline.errors import SetupError
 from threadline.plugins.contexts import (
     ModelRequest,
     ModelResponse,
@@ -14,6 +17,7 @@ from threadline.plugins.contexts import (
 )
 from threadline.plugins.decisions import Block, Decision, Retry, Stop
 from threadline.resources import Openers
+from threadline.tools.signature import SLIP_LIKENESS
 
 T = TypeVar("T")
 Answer: TypeAlias = T | Awaitable[T | None] | None
@@ -66,3 +70,13 @@ class Plugin:
 
     def run_end(self, ctx: RunEnd[Any]) -> Answer[Block]:
         """Before the run's end is recorded, whether it completed, failed or was cancelled."""
+
+
+def check_hooks(plugin: Plugin) -> None:
+    """A hook with a misspelt name would never run."""
+    phases = get_args(Hook)
+    for name in dir(plugin):
+        if not (name.startswith("_") or name in phases) and callable(getattr(type(plugin), name, None)):
+            for phase in get_close_matches(name, phases, n=1, cutoff=SLIP_LIKENESS):
+                if not plugin.has(phase):
+                    raise SetupError(f"{plugin.label}.{name} is not a hook. Name it {phase}, or else _{name}.")

@@ -54,6 +54,7 @@ class Guardrail(Plugin):
         self._check = check
         self._takes_context = _takes_context(check)
         self._tools = ToolNames("A guardrail's `tools`", tools)
+        self.tool_patterns = list(self._tools)
         self.name = f"guardrail({name or name_of(check)})"
         self.timeout = timeout
 

@@ -1,6 +1,6 @@
 """Users' patterns. Regular expressions are RE2's, which take linear time where Python's can take for ever."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from threadline.errors import SetupError
@@ -39,6 +39,9 @@ class ToolNames:
         is_list = isinstance(self._names, list | tuple)
         if not (is_list and self._names and all(isinstance(each, str) and each for each in self._names)):
             raise SetupError(f"{what} takes the name of a tool, or a list of names. `*` matches any text.")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
 
     def __contains__(self, tool: str) -> bool:
         return any(fnmatchcase(tool, each) for each in self._names)

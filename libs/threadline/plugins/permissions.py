@@ -38,13 +38,13 @@ class Rule:
             raise SetupError("A rule's reason must be text.")
         self.effect: Effect = given[0][0]
         self.reason = reason
-        self._tools = ToolNames(self.effect, given[0][1] or "")
+        self.tools = ToolNames(self.effect, given[0][1] or "")
         self._when = when if when is None or callable(when) else Conditions(when)
 
     async def matches(self, ctx: ToolRequest[Any]) -> bool | None:
         """None if the arguments are not such that it can tell."""
-        if ctx.tool not in self._tools or self._when is None:
-            return ctx.tool in self._tools
+        if ctx.tool not in self.tools or self._when is None:
+            return ctx.tool in self.tools
         if isinstance(self._when, Conditions):
             return self._when.met_by(ctx.arguments)
         try:
@@ -68,6 +68,7 @@ class Permissions(Plugin):
         self._rules = [_rule(number, each) for number, each in enumerate(rules, 1)]
         if default is None and all(rule.effect == "allow" for rule in self._rules):
             raise SetupError("These permissions allow everything. Add a rule that asks or denies, or set `default`.")
+        self.tool_patterns = [pattern for rule in self._rules for pattern in rule.tools]
         self._rules.append(_rule(0, {default or "allow": "*"}))
 
     async def before_tool(self, ctx: ToolRequest[Any]) -> Ask | Deny | None:

@@ -33,7 +33,7 @@ async def check_project(project: Project) -> AsyncIterator[Finding]:
     yield Finding(
         "ok", "files", f"{quantity(len(project.agents), 'agent')}, {quantity(len(config.server_names), 'server')}"
     )
-    for warning in config.warnings:
+    for warning in project.warnings:
         yield Finding("warning", warning)
     for agent in project.agents.values():
         for finding in (*_skills(agent, config), *_toolboxes(agent, project)):
