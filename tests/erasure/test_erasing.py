@@ -12,7 +12,7 @@ from threadline.core.commands import Start
 from threadline.core.thread import Address
 from threadline.core.values import encode
 from threadline.erasure import wiping
-from threadline.errors import ErasedError, InvalidError, NotFoundError, UnavailableError
+from threadline.errors import ConflictError, ErasedError, InvalidError, NotFoundError, UnavailableError
 from threadline.memory.memories import Memories
 from threadline.store.journals import Journal
 from threadline.store.registry import AgentInfo
@@ -230,3 +230,13 @@ async def test_a_mistaken_request_changes_nothing(store):
         with pytest.raises(InvalidError):
             await client.erase(**whom)
     assert await store.bus.last(store.subjects.LOG, store.subjects.every_log) is None
+
+
+async def test_the_clock_of_an_active_schedule_is_spared(world):
+    await world.client.set_schedule("yearly", "support", Schedule("@yearly", "Hello"))
+    await world.tables.caught_up()
+    [clock] = await until(lambda: world.tables.column("select thread from threads"))
+    with pytest.raises(ConflictError, match="clock of the schedule 'yearly'"):
+        await world.erase(thread=clock)
+    await world.client.pause_schedule("yearly")
+    assert (await world.erase(thread=clock)).threads == [clock]

@@ -13,7 +13,7 @@ from threadline.erasure.family import relatives
 from threadline.erasure.receipts import Receipt, Target
 from threadline.erasure.survey import MEMORY, Survey
 from threadline.erasure.tables import Tables
-from threadline.errors import BusyError, NotFoundError, UnavailableError
+from threadline.errors import BusyError, ConflictError, NotFoundError, UnavailableError
 from threadline.memory.events import MemoryEvent
 from threadline.schedules.records import tick_subject
 from threadline.store import Store, checkpoints
@@ -120,6 +120,8 @@ class Eraser:
             commits, _ = await store.schedules.journal(self._tenant).surviving()
             self._schedules = {event.name for commit in commits for event in commit.events}
         await self._gather(self._threads)
+        if target.kind == "thread":
+            await self._spare_clocks()
         if target.kind == "thread" and not self._threads:
             if JournalName(self._tenant, _OF_A_THREAD[0], target.name) not in self._survey.journals:
                 raise NotFoundError(f"There is no thread {target.name!r}, so nothing was erased.")
@@ -128,6 +130,11 @@ class Eraser:
             self._receipt.postgres = dict(sorted((await self._tables.count(self._threads, self._whole())).items()))
         except UnavailableError as error:
             self._receipt.notes.append(f"The rows in Postgres were not counted. {error}")
+
+    async def _spare_clocks(self) -> None:
+        for name, scheduled in (await self._store.schedules.entries(self._tenant)).items():
+            if scheduled.clock and self._target.name in self._survey.clocks.get(name, ()):
+                raise ConflictError(f"This thread is the clock of the schedule {name!r}. Pause or delete that first.")
 
     async def _gather(self, again: Collection[str]) -> None:
         """Add what the survey has found, and the relatives of those and of the threads to look at `again`."""
