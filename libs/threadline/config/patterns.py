@@ -11,11 +11,12 @@ from threadline.patterns.wiring import WiringError
 from threadline.runnable import Flow
 
 SHARED_KEYS = (
-    *("description", "input", "output", "model", "params", "budget", "on_busy", "approval_timeout"),
-    *("plugins", "guardrails", "state"),
+    *("description", "input", "output", "model", "params", "budget", "on_busy", "plugins", "guardrails", "state"),
     *("version", "tags", "capabilities", "requires", "topics", "schedules"),
 )
-"""Those that any pattern may have, as a model agent does."""
+"""Those that a pattern may have, as a model agent does."""
+
+_ASK_NO_MODEL = ("chain", "parallel", "graph")
 
 PATTERNS_OWN_KEYS = TeamKeys.model_fields.keys() - {"agents", "handoffs"}
 
@@ -26,6 +27,8 @@ def check_keys(section: AgentConfig, document: Document, place: Place) -> None:
     """A key that would have no effect is a mistake: most often, `type` was forgotten."""
     own = PATTERN_KEYS.get(section.type, ())
     allowed = {*own, *SHARED_KEYS} if own else AgentConfig.model_fields.keys() - PATTERNS_OWN_KEYS
+    if section.type in _ASK_NO_MODEL:
+        allowed -= {"model", "params"}
     for key, field in AgentConfig.model_fields.items():
         if key != "type" and key not in allowed and getattr(section, key) != field.default:
             kinds = " or ".join(f"`type: {kind}`" for kind, keys in PATTERN_KEYS.items() if key in keys)

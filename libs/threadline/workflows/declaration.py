@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from threadline.agents import Agent
 from threadline.errors import SetupError
+from threadline.plugins import Guardrail, Permissions
 from threadline.runnable import I, O, Runnable
 
 if TYPE_CHECKING:
@@ -26,6 +27,15 @@ class Workflow(Agent[I, O]):
     """The composition that it runs, if it is one."""
     calls: Sequence[Runnable[Any, Any] | str] = ()
     """Agents that its code calls. They are deployed with it, and a name is checked as the app loads."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for guard in self.all_plugins if not (self.own_tools or self.toolbox_names) else ():
+            if isinstance(guard, Permissions | Guardrail) and not (guard.has("run_start") or guard.has("run_end")):
+                raise SetupError(
+                    f"Agent {self.name!r} has no tools of its own for {guard.label} to check, and those of the agents "
+                    "that it calls would pass. Move it to them."
+                )
 
     @property
     def may_act(self) -> bool:
