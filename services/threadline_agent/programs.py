@@ -3,6 +3,7 @@
 from collections.abc import Coroutine
 from typing import Any
 
+from threadline.boundaries import Boundary
 from threadline.client import Client
 from threadline.core.draft import Draft
 from threadline.core.loop.definition import Definition
@@ -90,7 +91,9 @@ class Program:
         input = ruling.input if isinstance(ruling, Ruling) and ruling.input is not None else run.input
         ctx = WorkflowContext(replay, thread, Client(self._store, thread.address.tenant))
         output = await workflow.function(ctx, checked(InitializationError, workflow.takes.load, "input", input))
-        return checked(ProcessingError, workflow.gives.dump, "output", output)
+        output = checked(ProcessingError, workflow.gives.dump, "output", output)
+        asked = run.options.output_schema
+        return output if asked is None else checked(ProcessingError, Boundary(asked).load, "output", output)
 
 
 async def no_function() -> Failure:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.agent.test_outages import held_up
 from tests.scenarios.test_models_and_tools import PLAIN, mcp, python
 from tests.support.provider import Reply, calls
 from tests.support.waiting import until
@@ -63,6 +64,28 @@ async def test_a_yes_or_no_question_refuses_arguments_which_it_would_ignore(syst
     with pytest.raises(InvalidError, match="no arguments to change"):
         await system.client.answer("t", item.id, approve=True, arguments={"amount": 40})
     assert (await system.client.answer("t", item.id, approve=True, wait=None)).output is True
+
+
+async def test_a_runs_output_schema_holds_for_a_workflow(system):
+    @workflow
+    async def same(ctx, text):
+        return text
+
+    await system.start(same)
+    schema = {"type": "object", "required": ["a"]}
+    assert (await system.client.run("same", '{"a": 1}', output=schema)).output == {"a": 1}
+    assert (await system.client.run("same", "Prose.", output=schema)).error.code == "invalid_output"
+
+
+async def test_a_run_names_the_child_that_has_no_worker(system):
+    @workflow
+    async def desk(ctx):
+        return await ctx.call("gone", "Hello.")
+
+    await system.start(desk, Agent("gone"))
+    await restart(system, desk)
+    run = await held_up(system, await system.client.run("desk", None, wait=0))
+    assert run.waiting_for == "a worker for the agent gone"
 
 
 async def test_hooks_see_a_workflows_input_tools_and_output_once_and_tools_see_each_others_state(system):

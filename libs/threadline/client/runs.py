@@ -20,6 +20,7 @@ from threadline.core.commands import Cancel, Command, Pause, Resume, Signal, Sta
 from threadline.core.events import Entry
 from threadline.core.options import Action
 from threadline.core.runs import Run
+from threadline.core.steps import CallAgent
 from threadline.core.thread import Address
 from threadline.core.values import check_name, digest
 from threadline.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
@@ -30,6 +31,9 @@ from threadline.store.subjects import DEFAULT_TENANT
 
 APPLY_SECONDS = 10.0
 """How long a call waits for a live worker to apply its command, which is stored either way."""
+
+MAX_PROBED_CHILDREN = 8
+"""Of the agents that a run waits for, how many are asked whether they have a worker."""
 
 PRESENCE_SECONDS = 1.0
 """How long a worker that has answered counts as alive."""
@@ -239,8 +243,9 @@ class Runs:
         run = watch.run
         if run.has_ended or watch.is_settled:
             return run
-        if not await self._has_worker(run.agent):
-            return structs.replace(run, phase="waiting", waiting_for=f"a worker for the agent {run.agent}")
+        for agent in (run.agent, *_awaited_agents(watch)[:MAX_PROBED_CHILDREN]):
+            if not await self._has_worker(agent):
+                return structs.replace(run, phase="waiting", waiting_for=f"a worker for the agent {agent}")
         with suppress(UnavailableError):  # The run is worth giving without this.
             if not await self._room.is_left():
                 return structs.replace(run, waiting_for="room in the store")
@@ -284,6 +289,11 @@ def check_callable(agent: str) -> None:
     check_name("agent name", agent)
     if agent in BUILT_IN:
         raise InvalidError(f"{agent} is Threadline's own. Publish to a topic, delay a run or set a schedule instead.")
+
+
+def _awaited_agents(watch: Watch) -> list[str]:
+    run = watch.fold.thread.runs.get(watch.run_id)
+    return sorted({step.effect.agent for step in (run.open_steps if run else ()) if isinstance(step.effect, CallAgent)})
 
 
 def _spare_clock(watch: Watch) -> None:
