@@ -87,6 +87,10 @@ class Program:
 
     async def _run(self, replay: Replay, thread: Thread) -> Any:
         workflow, run = self._workflow, replay.run
+        if run.options.attachments:
+            raise InitializationError(
+                "A workflow takes no attachments. Send them to a model agent.", code="invalid_input"
+            )
         ruling = run.steps["run_start"].result if "run_start" in run.steps else None
         input = ruling.input if isinstance(ruling, Ruling) and ruling.input is not None else run.input
         ctx = WorkflowContext(replay, thread, Client(self._store, thread.address.tenant))

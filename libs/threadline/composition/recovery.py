@@ -29,6 +29,7 @@ def retry(
     schedule = exponential(times=given).jittered() if isinstance(given, int) else given
     check_schedule("retry", schedule)
     if when is not None:
+        _refuse_error_class(when, "when=lambda error: isinstance(error, {})")
         pure_types("when", when)
 
     async def run(ctx: WorkflowContext, input: Any) -> Any:
@@ -72,6 +73,7 @@ def catch(
 ) -> Flow[Any, Any]:
     if not all(isinstance(each, type) and issubclass(each, AgentError) for each in errors):
         raise SetupError("catch takes classes from threadline.failures. Any other error comes as a ProcessingError.")
+    _refuse_error_class(handle, "catch(lambda error: ..., {})")
     gives = Boundary(pure_types("catch", handle)[-1])
 
     async def run(ctx: WorkflowContext, input: Any) -> Any:
@@ -83,6 +85,12 @@ def catch(
         return handle(error)
 
     return Composition("catch", run, [part], output=one_of(part.gives, gives))
+
+
+def _refuse_error_class(function: object, form: str) -> None:
+    """It can be called with an error, and what it gives is always true."""
+    if isinstance(function, type) and issubclass(function, BaseException):
+        raise SetupError(f"A function goes where {function.__name__} is. Write {form.format(function.__name__)}.")
 
 
 def _after_an_act(error: AgentError) -> AgentError:

@@ -20,6 +20,7 @@ from threadline.failures import AgentTimeoutError, InitializationError, Processi
 from threadline.memory.options import ScopeKind
 from threadline.topics import delivery
 from threadline.workflows import functions, generating, requests
+from threadline.workflows.awaiting import Unawaited, must_be_awaited
 from threadline.workflows.memories import RecordedMemories
 from threadline.workflows.replay import Replay
 from threadline.workflows.requests import checked, value_of
@@ -74,9 +75,10 @@ class WorkflowContext:
     @overload
     async def call(self, agent: "Runnable[I, A]", input: I) -> A: ...
     @overload
-    async def call(self, agent: str, input: Any, *, output: type[A]) -> A: ...
+    async def call(self, agent: "Runnable[Any, Any] | str", input: Any, *, output: type[A]) -> A: ...
     @overload
     async def call(self, agent: str, input: Any) -> Any: ...
+    @must_be_awaited
     async def call(self, agent: "Runnable[Any, Any] | str", input: Any, *, output: Any = Any) -> Any:
         """A named agent runs as a child, on its own thread and any worker. A composition with no name runs here."""
         if isinstance(agent, str):
@@ -84,10 +86,13 @@ class WorkflowContext:
             return await self._child(agent, input, ANYTHING, Boundary(output))
         if not hasattr(agent, "takes"):
             raise ProcessingError(f"ctx.call takes an agent or its name, not {agent!r:.100}. A function is a ctx.step.")
+        what = f"output of {agent.label}"
         if agent.inline is None:
-            return await self._child(agent.label, input, agent.takes, agent.gives, agent.may_act)
-        given = checked(InitializationError, agent.takes.keep, f"input of {agent.label}", input)
-        return checked(ProcessingError, agent.gives.keep, f"output of {agent.label}", await agent.inline(self, given))
+            answer = await self._child(agent.label, input, agent.takes, agent.gives, agent.may_act)
+        else:
+            given = checked(InitializationError, agent.takes.keep, f"input of {agent.label}", input)
+            answer = checked(ProcessingError, agent.gives.keep, what, await agent.inline(self, given))
+        return checked(ProcessingError, Boundary(output).keep, what, answer)
 
     async def _child(self, name: str, input: Any, takes: Boundary, gives: Boundary, may_act: bool = True) -> Any:
         given = checked(InitializationError, takes.dump, f"input of {name}", input)
@@ -100,13 +105,15 @@ class WorkflowContext:
     async def model(self, prompt: generating.Asked, *, output: Mapping[str, Any], **options: Any) -> Any: ...
     @overload
     async def model(self, prompt: generating.Asked, **options: Any) -> str: ...
+    @must_be_awaited
     async def model(self, prompt: generating.Asked, *, output: Any = None, **options: Any) -> Any:
         """One answer, with no tools. The options are `instruction`, `model`, `params`, `repairs` and `check`.
 
-        `check` is given a typed answer, and has it repaired by raising `ValueError`.
+        `check` is given the answer, and has it repaired by raising `ValueError` or returning False.
         """
         return await generating.generate(self._replay, prompt, output, **options)
 
+    @must_be_awaited
     async def tool(self, tool: "Tool[..., Any] | str", /, **arguments: Any) -> str:
         """Call one of the workflow's tools in the tools service, with its approval and its ticket. Gives its text."""
         name = tool if isinstance(tool, str) else tool.name
@@ -120,6 +127,7 @@ class WorkflowContext:
     async def step(self, function: Callable[..., Awaitable[A]], /, *arguments: Any, **options: Any) -> A: ...
     @overload
     async def step(self, function: Callable[..., A], /, *arguments: Any, **options: Any) -> A: ...
+    @must_be_awaited
     async def step(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Call a function here and record its result. It is called again if its worker dies before that.
 
@@ -156,6 +164,7 @@ class WorkflowContext:
     async def ask(self, question: str, *, output: type[A], timeout: float | None = None) -> A: ...
     @overload
     async def ask(self, question: str, *, timeout: float | None = None) -> str: ...
+    @must_be_awaited
     async def ask(self, question: str, *, output: Any = str, timeout: float | None = None) -> Any:
         """Wait for a person's answer. One that does not fit `output` is asked for again."""
         kind, text = Boundary(output), question
@@ -172,6 +181,7 @@ class WorkflowContext:
                 text = f"{question}\n{error}"
         raise ProcessingError(f"{requests.MAX_ASKS} answers did not fit. {text}", code="invalid_output")
 
+    @must_be_awaited
     async def approve(self, question: str, *, timeout: float | None = None) -> bool:
         """Wait for a person's yes or no."""
         request = requests.ask(self._replay, "approval", question, question, None, timeout)
@@ -181,6 +191,7 @@ class WorkflowContext:
     async def signal(self, name: str, *, output: type[A], timeout: float | None = None) -> A: ...
     @overload
     async def signal(self, name: str, *, timeout: float | None = None) -> Any: ...
+    @must_be_awaited
     async def signal(self, name: str, *, output: Any = Any, timeout: float | None = None) -> Any:
         """Wait for the next value that is sent to this run under `name`. One that came early has been kept."""
         checked(ProcessingError, check_name, "signal's name", name)
@@ -273,10 +284,15 @@ class WorkflowContext:
 
 
 def _as_branches(works: Sequence[Awaitable[Any]]) -> Sequence[Awaitable[Any]]:
-    if len(works) <= MAX_BRANCHES and all(map(inspect.isawaitable, works)):
+    has_repeats = len(set(map(id, works))) < len(works)
+    are_calls = all(map(inspect.isawaitable, works))
+    if len(works) <= MAX_BRANCHES and are_calls and not has_repeats:
         return works
-    for work in filter(inspect.iscoroutine, works):
-        work.close()
+    for work in works:
+        if inspect.iscoroutine(work) or isinstance(work, Unawaited):
+            work.close()
     if len(works) > MAX_BRANCHES:
         raise ResourceError(f"{len(works)} at once is over the limit of {MAX_BRANCHES}. Use ctx.map.", code="too_wide")
+    if are_calls:
+        raise ProcessingError("ctx.gather and ctx.race take each call once. Make a new one for each branch.")
     raise ProcessingError("ctx.gather and ctx.race take calls that are not awaited yet, as in ctx.gather(*calls).")

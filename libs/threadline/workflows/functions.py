@@ -1,5 +1,6 @@
 """`ctx.step`: a plain function, run in the worker that owns the thread."""
 
+import copy
 import inspect
 import typing
 from collections.abc import Callable, Iterator
@@ -86,7 +87,7 @@ async def compute(
     async def work(context: ToolContext) -> Value | Failure:
         bound = partial(function, **dict.fromkeys(contexts_in(hints), context))
         try:
-            value, error = await within(timeout, call(bound, *arguments))
+            value, error = await within(timeout, call(bound, *map(_own_copy, arguments)))
             return Value(gives.dump(f"result of {label}", value)) if error is None else failure_of(error)
         except TimeoutError:
             return Failure("timeout", f"{label} did not finish within its timeout of {timeout:g} s.", retryable=True)
@@ -109,6 +110,11 @@ def _begin_in_a_fork(draft: Draft, run: RunState, step: str, effect: Compute, gu
         asking.ask(draft, run, id, "approval", f"May the function {effect.name} run? {deeds.CAUTION}", of=step)
     elif not approval.is_open:
         draft.add(ev.StepSkipped(run.id, step, effect.name, Failure("denied", f"A person denied {effect.name}.")))
+
+
+def _own_copy(argument: object) -> object:
+    """A replay does not call the function, so a change that it made to the workflow's data would not be made again."""
+    return argument if _shown(argument) == type(argument).__name__ else copy.deepcopy(argument)
 
 
 def _shown(argument: object) -> Any:

@@ -1,5 +1,6 @@
 """`ctx.model`: one answer, repaired until it fits."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,8 @@ async def generate(
 ) -> Any:
     run, agent, kind = replay.run, replay.agent, None if output is None else Boundary(output)
     models = (chosen,) if (chosen := model or run.options.model) else agent.models
+    if inspect.iscoroutinefunction(check):
+        raise ProcessingError("The check of ctx.model must be a plain function. Do what waits in a ctx.step.")
     if not models:
         raise InitializationError(f"{agent.name} has no model. Give it one, or set default_model.", code="no_model")
     checked(InitializationError, check_name, "model", models[0])
@@ -51,19 +54,18 @@ async def generate(
     )
     while True:
         reply = await _reply(replay, prompt, messages)
-        if kind is None:
-            return reply.message.text
-        if reply.finish == "refusal":
+        if kind is not None and reply.finish == "refusal":
             raise ProcessingError(f"The model refused to answer. {reply.message.text[:500]}".strip(), code="refusal")
         try:
-            answer = kind.load("answer", kind.parse(reply.message.text))
-            if check is not None:
-                check(answer)
+            answer = reply.message.text if kind is None else kind.load("answer", kind.parse(reply.message.text))
+            if check is not None and check(answer) is False:
+                raise ValueError("That answer did not pass its check.")
             return answer
         except (InvalidError, ValueError) as flaw:
             if (repairs := repairs - 1) < 0:
                 raise ProcessingError(str(flaw), code="invalid_output", retryable=True) from None
-            request = Text(f"{flaw}\nAnswer again, with nothing but JSON that fits the schema.")
+            how = "" if kind is None else ", with nothing but JSON that fits the schema"
+            request = Text(f"{flaw}\nAnswer again{how}.")
             messages = (*messages, Message("assistant", (Text(reply.message.text),)), Message("user", (request,)))
 
 
