@@ -47,6 +47,7 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
         await store.declare(replicas=settings.stream_replicas, mind_timers=name == "agent")
         if name == "agent" and settings.stream_replicas > 1:
             await store.replicate(settings.stream_replicas)
+        if name == "agent":
             tasks.spawn(forward_fired_timers(bus, store.subjects))
         await RING.serve(store)
         async with service(store) as serves:

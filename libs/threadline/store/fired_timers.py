@@ -1,6 +1,6 @@
 """Timers that have fired, and that the inbox is slow to take over.
 
-A new leader of the inbox asks once for its source. If that is lost in an election, NATS asks again only after 40 s.
+NATS connects the inbox to its source some 10 s after it restarts, and up to 40 s after an election.
 A copy that then comes twice does no harm, since the fold ignores an alarm that it does not expect.
 """
 
@@ -12,7 +12,7 @@ from threadline.errors import UnavailableError
 from threadline.store.reading import BATCH
 from threadline.store.subjects import Subjects
 
-LOOK_SECONDS = 2.5
+LOOK_SECONDS = 1.0
 
 
 async def forward_fired_timers(bus: Bus, subjects: Subjects) -> None:
