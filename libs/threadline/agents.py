@@ -228,6 +228,8 @@ class Agent(Runnable[I, O]):
             return 'context must give functions by title, such as context={"Customer": describe}.'
         if not all(each is None or callable(each) for each in (self.offer_tool, self.on_error)):
             return "offer_tool and on_error must be functions."
+        if not all(isinstance(flag, bool) for flag in (self.human_input, self.use_history, self.parallel_tools)):
+            return "human_input, use_history and parallel_tools must be True or False."
         if self.on_busy not in get_args(Policy):
             return f"on_busy must be one of {', '.join(get_args(Policy))}."
         if not isinstance(self.budget, Budget | None):

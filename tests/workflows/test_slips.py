@@ -69,3 +69,9 @@ def test_a_class_of_error_is_no_function():
         function(echo).retry(when=ResourceError)
     with pytest.raises(SetupError, match=r"catch\(lambda error"):
         function(echo).catch(ResourceError)
+
+
+@pytest.mark.parametrize("option", [{"instruction": "Give no advice."}, {"max_repairs": 0}, {"context": {"Time": str}}])
+def test_an_option_of_a_models_loop_is_refused(option):
+    with pytest.raises(SetupError, match=f"no use for {min(option)}"):
+        workflow(async_check, **option)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
 A = TypeVar("A")
 B = TypeVar("B")
 
+_OF_THE_LOOP = (
+    *("instruction", "context", "offer_tool", "human_input", "handoffs"),
+    *("max_repairs", "max_iterations", "use_history", "parallel_tools"),
+)
+"""The arguments of `Agent` that only a model's loop reads."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Workflow(Agent[I, O]):
@@ -30,6 +36,13 @@ class Workflow(Agent[I, O]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for option in fields(Agent):
+            given = getattr(self, option.name) if option.name in _OF_THE_LOOP else option.default
+            if given != option.default and given not in ([], {}):
+                raise SetupError(
+                    f"The workflow {self.name!r} has no use for {option.name}. Give it to ctx.model, or to an agent "
+                    "that the workflow calls."
+                )
         for guard in self.all_plugins if not (self.own_tools or self.toolbox_names) else ():
             if isinstance(guard, Permissions | Guardrail) and not (guard.has("run_start") or guard.has("run_end")):
                 raise SetupError(
