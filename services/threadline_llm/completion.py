@@ -24,6 +24,7 @@ from threadline_llm.errors import ProviderError
 from threadline_llm.gate import NoTurnError
 from threadline_llm.providers import Provider, Providers
 from threadline_llm.wire import history
+from threadline_llm.wire.params import merged
 
 log = structlog.get_logger()
 
@@ -118,7 +119,9 @@ class Completion:
     async def _complete(self, provider: Provider, model: Model) -> ModelReply | Failure:
         call, request, prices = self._call, self._request, provider.prices
         if model.params:
-            request = replace(request, prompt=replace(request.prompt, params=model.params | request.prompt.params))
+            request = replace(
+                request, prompt=replace(request.prompt, params=merged(model.params, request.prompt.params))
+            )
         if request.allowance is None:
             reply = await self._until_settled(provider, model, provider.access.format.encode(request, model.model))
         else:

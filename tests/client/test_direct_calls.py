@@ -64,6 +64,13 @@ async def test_an_agent_stays_listed_when_its_worker_has_gone(system):
     assert [each.online for each in await system.client.agents()] == [False]
 
 
+async def test_a_runs_limit_on_the_reply_replaces_the_models_under_any_name(system):
+    await system.start(Agent("a"))
+    await system.client.run("a", "Hi", model="generic.m?max_completion_tokens=900", params={"max_tokens": 10})
+    (request,) = system.provider.requests
+    assert {name: value for name, value in request.items() if name.startswith("max_")} == {"max_tokens": 10}
+
+
 async def test_wrong_parameters_and_credentials_are_refused_before_anything_is_stored(system):
     await system.start(Agent("a"))
     for asking, words in [
@@ -71,6 +78,7 @@ async def test_wrong_parameters_and_credentials_are_refused_before_anything_is_s
         ({"params": {"max_tokens": [5]}}, "max_tokens as a number"),
         ({"params": {"top_p": float("nan")}}, "top_p as a number"),
         ({"params": {"apiKey": "s3cret"}}, "must not hold apiKey"),
+        ({"params": {"extra_headers": {"Authorization": "Bearer s3cret"}}}, "must not hold Authorization"),
         ({"model": "generic.m?temperature=hot"}, "temperature as a number"),
         ({"model": "generic.m?seed=1&api_key=s3cret"}, "must not hold api_key"),
     ]:

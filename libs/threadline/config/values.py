@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -34,17 +35,27 @@ def typed(value: Any) -> Any:
 def typed_params(written: dict[str, Any]) -> dict[str, Any]:
     """Raises `ValueError` with the rest of a sentence about them, which quotes no value."""
     params = typed(written)
+    if name := next(_credentials_in(params), None):
+        raise ValueError(
+            f"must not hold {name}, since they are stored in events. "
+            "Put a credential in the provider's `api_key` or `default_headers`"
+        )
     for name, value in params.items():
-        if _CREDENTIAL.fullmatch(re.sub("[-_]", "", str(name).lower())):
-            raise ValueError(
-                f"must not hold {name}, since they are stored in events. "
-                "Put a credential in the provider's `api_key` or `default_headers`"
-            )
         if _NUMERIC_PARAM.fullmatch(str(name)) and value is not None and "${" not in str(value):
             params[name] = number = typed(Unquoted(value.strip())) if isinstance(value, str) else value
             if isinstance(number, bool) or not isinstance(number, int | float) or not abs(number) < math.inf:
                 raise ValueError(f"must give {name} as a number, such as 1 or 0.5")
     return dict(params)
+
+
+def _credentials_in(params: dict[Any, Any], *, is_nested: bool = False) -> Iterator[str]:
+    """Further down, a bare `key` may be anything, and a mapping named `password` is most likely its schema."""
+    for name, value in params.items():
+        plain = re.sub("[-_]", "", str(name).lower())
+        if _CREDENTIAL.fullmatch(plain) and not (is_nested and (plain == "key" or not isinstance(value, str))):
+            yield str(name)
+        elif isinstance(value, dict):
+            yield from _credentials_in(value, is_nested=True)
 
 
 def _web_address(url: str) -> str:

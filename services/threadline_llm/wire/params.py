@@ -56,6 +56,12 @@ def reply_limit(prompt: Prompt, model: str) -> float | None:
     return next((limit for names, limit in _LONGEST_REPLIES if names.match(name)), None)
 
 
+def merged(own: Json, later: Json) -> Json:
+    """A later limit on the reply's length stands, whichever name each has."""
+    replaced = _LIMITS if later.keys() & _LIMITS else ()
+    return {name: value for name, value in own.items() if name not in replaced} | later
+
+
 def capped(prompt: Prompt, model: str, cap: int | None) -> Prompt:
     """Under the name that the user chose, since a server may know only one."""
     if cap is None:
