@@ -10,6 +10,7 @@ from tests.gateway.talking import detail, streams_open
 from tests.support.provider import Error, Raw, Reply, calls, chunk, in_turn
 from tests.support.waiting import until
 from threadline import Agent, tool, workflow
+from threadline.plugins import PatternGuardrail
 
 PATH = "/v1/agents/support/ai-sdk"
 
@@ -113,6 +114,13 @@ async def test_client_tools_and_questions_are_given_to_the_client_once(system, c
         seen = await chat("addToolOutput", {"toolCallId": part["toolCallId"], "output": output}, **options)
     assert (shown(seen)[-1], seen["requests"], seen["calls"]) == ("Coming.", 1, [])
     assert [each["content"] for each in system.provider.requests[-1]["messages"][-2:]] == ['{"city":"Oslo"}', "Yes"]
+
+
+async def test_a_question_is_put_as_a_guardrail_left_it(system, chat):
+    agent = Agent("support", human_input=True, guardrails=[PatternGuardrail("[0-9]+", action="rewrite")])
+    await system.start(agent, script=in_turn(calls(("ask_human", {"question": "Card 4111?"}))))
+    [part] = parts(await chat("sendMessage", {"text": "Hi"}))
+    assert part["input"] == {"question": "Card [redacted]?"}
 
 
 async def test_what_a_workflow_and_its_child_wait_for_gets_a_part(system, chat):

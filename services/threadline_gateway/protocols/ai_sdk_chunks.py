@@ -169,7 +169,9 @@ class Chunks:
                 stand_ins.append(item)
             else:
                 called = self._calls[str(asked.call)]
-                arguments = called.arguments if item.arguments is None else item.arguments  # As hooks left them.
+                arguments = (
+                    {"question": item.text} if item.kind == "question" else item.arguments
+                )  # As hooks left them.
                 yield from _put(item, called.call, called.tool, arguments)
         if stand_ins:
             yield {"type": "start-step"}
