@@ -1,6 +1,7 @@
 """A thread that rests has nothing but its timer to wake it, so the timer must fire whatever befalls the server."""
 
 import asyncio
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -65,3 +66,13 @@ async def test_a_timer_that_falls_due_while_the_store_is_full_fires_once_there_i
     async with full_server(store.bus):
         await until(lambda: store.bus.now() > due + 0.5)
     assert await fired(store, "due") == ["due"]
+
+
+@pytest.mark.parametrize("mind_timers", [True, False])
+async def test_only_a_service_that_minds_timers_does_so_though_it_came_first(nats, namespace, monkeypatch, mind_timers):
+    """The others' NATS users may not set one."""
+    monkeypatch.setattr("threadline.bus.nats.revive_overdue", revive := AsyncMock())
+    bus = await NatsBus.connect(nats.url)
+    await Store(bus, namespace).declare(mind_timers=mind_timers)
+    await bus.close()
+    assert revive.called is mind_timers

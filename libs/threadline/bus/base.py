@@ -200,8 +200,11 @@ class Bus(ABC):
         """`handler` may publish, but must wait for nothing. One member of a `queue` gets each packet."""
 
     @abstractmethod
-    async def declare(self, stream: Stream) -> None:
-        """Create the stream. One that exists is left as its operator has set it."""
+    async def declare(self, stream: Stream, *, mind_schedules: bool = True) -> None:
+        """Create the stream. One that exists is left as its operator has set it.
+
+        With `mind_schedules`, this connection from now on sets again those that the server has dropped.
+        """
 
     async def has_stream(self, name: str) -> bool:
         """True only if it is known to exist."""

@@ -105,7 +105,7 @@ class MemoryBus(Bus):
     async def subscribe(self, subject: str, handler: Handler, queue: str = "") -> Subscription:
         return _Subscription(self, subject, handler, queue)
 
-    async def declare(self, stream: Stream) -> None:
+    async def declare(self, stream: Stream, *, mind_schedules: bool = True) -> None:
         await self.ask(lambda: self.server.streams.setdefault(stream.name, MemoryStream(stream)))
 
     async def append(self, subject: str, data: bytes, expect: int | None = None) -> int:

@@ -178,11 +178,11 @@ class NatsBus(Bus):
             raise explain(reply)
         return reply
 
-    async def declare(self, stream: Stream) -> None:
+    async def declare(self, stream: Stream, *, mind_schedules: bool = True) -> None:
         # Asking first matters: a full server refuses to create even a stream that it already has.
         if not await self.has_stream(stream.name):
             await self._manage(f"STREAM.CREATE.{stream.name}", stream_config(stream), NAME_IN_USE)
-        if stream.schedules and stream.name not in self._watched:
+        if stream.schedules and mind_schedules and stream.name not in self._watched:
             self._watched.add(stream.name)
             self._tasks.spawn(revive_overdue(self._nats, stream.name, self._write))
 

@@ -66,7 +66,7 @@ class Store:
                     # If the inbox was lost, its successor must count from above every cursor in the log, or new
                     # commands would pass for applied ones. No inbox has taken a million a second since 1970.
                     stream = dataclasses.replace(stream, first_sequence=int(self.bus.now() * 1_000_000))
-                await self.bus.declare(dataclasses.replace(stream, replicas=replicas))
+                await self.bus.declare(dataclasses.replace(stream, replicas=replicas), mind_schedules=mind_timers)
 
         await persist(declare_all, DECLARE_SECONDS)
         self._erasures = self._erasures or await self.bus.subscribe(subjects.erasures, self._forget)
