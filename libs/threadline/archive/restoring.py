@@ -28,6 +28,7 @@ from threadline.store.blobs import describe
 
 SOURCE = "Postgres"
 ROWS_AT_ONCE = 64
+MAX_TRIES = 5
 
 _TABLES = """
 select relname from pg_class
@@ -119,8 +120,15 @@ async def _only(file: IO[bytes], starts: Container[int]) -> AsyncIterator[Conten
 
 
 async def _empty(tables: AsyncConnection) -> None:
-    async with tables.transaction():
-        # First, as the projector does, so that the two cannot deadlock.
-        await tables.execute("update progress set sequence = 0, halted = null, updated_at = now()")
-        names = [sql.Identifier(name) for (name,) in await rows_of(tables, _TABLES)]
-        await tables.execute(sql.SQL("truncate {}").format(sql.SQL(", ").join(names)))
+    """The projector and readers lock the same tables in other orders, so Postgres may call a try off."""
+    for tries_left in reversed(range(MAX_TRIES)):
+        try:
+            async with tables.transaction():
+                names = [sql.Identifier(name) for (name,) in await rows_of(tables, _TABLES)]
+                await tables.execute(sql.SQL("truncate {}").format(sql.SQL(", ").join(names)))
+                # Last, since a batch has locked its tables before it waits for this row.
+                await tables.execute("update progress set sequence = 0, halted = null, updated_at = now()")
+            return
+        except psycopg.errors.DeadlockDetected:
+            if not tries_left:
+                raise
