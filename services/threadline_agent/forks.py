@@ -7,7 +7,6 @@ from threadline.core.commands import Fork
 from threadline.core.draft import Draft
 from threadline.core.events import RunQueued
 from threadline.core.loop.definition import Definition
-from threadline.core.thread import Thread
 from threadline.core.values import Failure
 from threadline.errors import NotFoundError, ThreadlineError
 from threadline.store import Store, forks
@@ -19,20 +18,16 @@ async def admit(store: Store, draft: Draft, agent: Definition, sequence: int, fo
     if sequence in draft.thread.rejections or admission.objection(draft.thread, fork):
         return admission.admit(draft, sequence, fork)
     try:
-        owner, events = await persist(lambda: forks.opening(store.log, draft.thread.address, fork, draft.now))
+        owner, opening = await persist(lambda: forks.opening(store.log, draft.thread.address, fork, draft.now))
     except ThreadlineError as error:
         code = "not_found" if isinstance(error, NotFoundError) else "invalid"
         return admission.admit(draft, sequence, Failure(code, str(error)))
     if owner != agent.name:
         return admission.admit(draft, sequence, admission.wrong_agent(owner, agent.name))
-    if fork.state:
-        forked = Thread(draft.thread.address)
-        for event in events:
-            forked.apply(event, draft.now)
-        speaker = agent.speaker(forked)
-        if flaw := speaker.check_state(speaker.initial_state | forked.state):
-            return admission.admit(draft, sequence, Failure("invalid", flaw.message))
-    for event in events:
+    speaker = agent.speaker(opening.thread)
+    if fork.state and (flaw := speaker.check_state(speaker.initial_state | opening.thread.state)):
+        return admission.admit(draft, sequence, Failure("invalid", flaw.message))
+    for event in opening.events:
         if isinstance(event, RunQueued) and instruments.tracer:
             event = replace(event, traceparent=instruments.tracer.new_trace())
         draft.add(event)

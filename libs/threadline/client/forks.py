@@ -9,7 +9,6 @@ from threadline.client.runs import check_callable
 from threadline.client.watch import Watch
 from threadline.core.commands import Fork, parse, serialise
 from threadline.core.runs import Run
-from threadline.core.thread import Thread
 from threadline.errors import InvalidError
 from threadline.past.forking import followed_run
 from threadline.store import forks
@@ -45,12 +44,9 @@ class Forking(Checkpointing):
         fork = cast(Fork, parse(serialise(fork)))
         address = self._address(f"fork-{self.store.bus.unique()}" if to is None else to)
         # The worker does the same. Here it tells the run's id, and refuses a mistake before any thread exists.
-        agent, events = await forks.opening(self.store.log, address, fork, now := self.store.bus.now())
+        agent, opening = await forks.opening(self.store.log, address, fork, self.store.bus.now())
         check_callable(agent)
-        forked = Thread(address)
-        for event in events:
-            forked.apply(event, now)
-        followed = followed_run(forked, fork)
+        followed = followed_run(opening.thread, fork)
         assert followed is not None
         async with Watch(self.store, address, is_new=to is None) as watch:
             watch.agent, watch.run_id = agent, followed.id

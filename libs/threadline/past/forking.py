@@ -28,9 +28,7 @@ _ENDS = (ev.StepCompleted, ev.StepFailed, ev.StepHeld, ev.StepSupplied, ev.StepS
 _WITH_RESULTS = (steps.CallTool, steps.CallAgent, steps.Compute)
 
 
-def opening(
-    source: Recording, done: Mapping[str, Sequence[Deed]], fork: Fork, address: Address, now: float
-) -> list[ev.Event]:
+def opening(source: Recording, done: Mapping[str, Sequence[Deed]], fork: Fork, address: Address, now: float) -> Draft:
     """`done` holds the side effects of the source and of all below it."""
     if sum(map(len, done.values())) > deeds.MAX_DEEDS:
         raise TooLargeError(f"A thread can be forked if it has had at most {deeds.MAX_DEEDS} side effects.")
@@ -61,7 +59,7 @@ def opening(
     if not draft.thread.runs:
         raise InvalidError(f"The thread had no run by event {chosen.id}. Choose a later one.")
     state.assign(draft, draft.thread.current or next(reversed(draft.thread.runs.values())), fork.state)
-    return draft.events
+    return draft
 
 
 def followed_run(thread: Thread, fork: Fork) -> RunState | None:

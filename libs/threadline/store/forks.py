@@ -2,7 +2,7 @@
 
 from threadline.core import deeds
 from threadline.core.commands import Fork
-from threadline.core.events import Event
+from threadline.core.draft import Draft
 from threadline.core.options import Deed
 from threadline.core.thread import Address
 from threadline.errors import NotFoundError
@@ -11,8 +11,8 @@ from threadline.past.recording import Recording
 from threadline.store.log import Log
 
 
-async def opening(log: Log, address: Address, fork: Fork, now: float) -> tuple[str, list[Event]]:
-    """The agent and the first events of the fork at `address`."""
+async def opening(log: Log, address: Address, fork: Fork, now: float) -> tuple[str, Draft]:
+    """The agent of the fork at `address`, and its first events with the thread that they make."""
     source: Recording | None = None
     done: dict[str, list[Deed]] = {}
     async for recording in log.tree(Address(address.tenant, fork.thread)):
