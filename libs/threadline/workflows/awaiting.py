@@ -9,7 +9,7 @@ from threadline.failures import ProcessingError
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class Unawaited:
+class Unawaited(Coroutine[Any, Any, Any]):
     def __init__(self, name: str, coroutine: Coroutine[Any, Any, Any]) -> None:
         self._name = name
         self._coroutine = coroutine
@@ -20,6 +20,12 @@ class Unawaited:
     def __bool__(self) -> NoReturn:
         self.close()
         raise ProcessingError(f"ctx.{self._name}(...) was tested before it had run. Put `await` before it.")
+
+    def send(self, value: Any) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._coroutine.throw(*error)
 
     def close(self) -> None:
         self._coroutine.close()

@@ -4,7 +4,7 @@ import copy
 import inspect
 import random
 import uuid
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -20,7 +20,7 @@ from threadline.failures import AgentTimeoutError, InitializationError, Processi
 from threadline.memory.options import ScopeKind
 from threadline.topics import delivery
 from threadline.workflows import functions, generating, requests
-from threadline.workflows.awaiting import Unawaited, must_be_awaited
+from threadline.workflows.awaiting import must_be_awaited
 from threadline.workflows.memories import RecordedMemories
 from threadline.workflows.replay import Replay
 from threadline.workflows.requests import checked, value_of
@@ -289,7 +289,7 @@ def _as_branches(works: Sequence[Awaitable[Any]]) -> Sequence[Awaitable[Any]]:
     if len(works) <= MAX_BRANCHES and are_calls and not has_repeats:
         return works
     for work in works:
-        if inspect.iscoroutine(work) or isinstance(work, Unawaited):
+        if isinstance(work, Coroutine):
             work.close()
     if len(works) > MAX_BRANCHES:
         raise ResourceError(f"{len(works)} at once is over the limit of {MAX_BRANCHES}. Use ctx.map.", code="too_wide")

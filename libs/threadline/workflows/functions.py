@@ -3,7 +3,7 @@
 import copy
 import inspect
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -65,14 +65,15 @@ async def compute(
 ) -> Any:
     refuse_tool(function)
     if not callable(function):
-        if inspect.iscoroutine(function):
+        if isinstance(function, Coroutine):
             function.close()
         raise ProcessingError("ctx.step takes a function and its arguments, as in ctx.step(fetch, url).")
     label, hints = name or getattr(underlying(function), "__name__", "step"), hints_of(function)
     checked(ProcessingError, check_name, "step's name", label)
     checked(ProcessingError, check_seconds, "A step's timeout", timeout)
     gives = Boundary(hints.get("return", Any) if output is None else output)
-    given = fingerprint({str(index): _shown(each) for index, each in enumerate(arguments)})
+    shown = [_shown(each) for each in arguments]
+    given = fingerprint({str(index): each for index, each in enumerate(shown)})
     effect = Compute(label, given, keyed=bool(contexts_in(hints)) and not (harmless or read_only))
 
     def begin(draft: Draft, id: str, _: object) -> None:
@@ -87,7 +88,7 @@ async def compute(
     async def work(context: ToolContext) -> Value | Failure:
         bound = partial(function, **dict.fromkeys(contexts_in(hints), context))
         try:
-            value, error = await within(timeout, call(bound, *map(_own_copy, arguments)))
+            value, error = await within(timeout, call(bound, *map(_own_copy, arguments, shown)))
             return Value(gives.dump(f"result of {label}", value)) if error is None else failure_of(error)
         except TimeoutError:
             return Failure("timeout", f"{label} did not finish within its timeout of {timeout:g} s.", retryable=True)
@@ -112,9 +113,9 @@ def _begin_in_a_fork(draft: Draft, run: RunState, step: str, effect: Compute, gu
         draft.add(ev.StepSkipped(run.id, step, effect.name, Failure("denied", f"A person denied {effect.name}.")))
 
 
-def _own_copy(argument: object) -> object:
+def _own_copy(argument: object, shown: Any) -> object:
     """A replay does not call the function, so a change that it made to the workflow's data would not be made again."""
-    return argument if _shown(argument) == type(argument).__name__ else copy.deepcopy(argument)
+    return argument if shown == type(argument).__name__ else copy.deepcopy(argument)
 
 
 def _shown(argument: object) -> Any:

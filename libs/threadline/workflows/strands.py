@@ -5,7 +5,6 @@ A strand is the workflow's function, or one branch of a `gather`, a `race` or a 
 """
 
 import asyncio
-import inspect
 import sys
 import types
 from collections import deque
@@ -43,7 +42,7 @@ def pause() -> Generator[object, None, None]:
 
 class Strand:
     def __init__(self, work: Awaitable[Any], path: str, index: int = 0, parent: "Strand | None" = None) -> None:
-        self.coroutine: Coroutine[Any, Any, Any] = work if inspect.iscoroutine(work) else _awaiting(work)
+        self.coroutine: Coroutine[Any, Any, Any] = work if isinstance(work, Coroutine) else _awaiting(work)
         self.path = path
         self.index = index
         self.parent = parent
