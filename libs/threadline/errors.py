@@ -1,5 +1,8 @@
 """One error type for each thing that a caller would handle differently."""
 
+MISSPELT_LIKENESS = 0.8
+"""A name this like one that has a meaning is taken for a misspelling of it."""
+
 
 class ThreadlineError(Exception):
     """The base of every error that Threadline raises. Its text says what happened and what to do next."""

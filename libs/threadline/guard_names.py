@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from threadline.agents import Agent
+from threadline.composition.parts import label_of
 from threadline.config.files import suggest
 from threadline.core.loop.definition import ASK_HUMAN, TRANSFER
 from threadline.plugins import Guardrail, Permissions
@@ -32,8 +33,8 @@ def unmatched_guards(agents: Iterable[Agent]) -> Iterator[str]:
 def _tools_of(agent: Agent) -> Iterator[str]:
     yield from agent.own_tools
     yield from (name for each in agent.toolboxes if isinstance(each, Toolbox) for name in each.tools)
-    yield from (each if isinstance(each, str) else each.name for each in agent.agents)
-    yield from (TRANSFER + (each if isinstance(each, str) else each.name) for each in agent.handoffs)
+    yield from map(label_of, agent.agents)
+    yield from (TRANSFER + label_of(each) for each in agent.handoffs)
     yield from [ASK_HUMAN.name] if agent.human_input else []
 
 

@@ -45,9 +45,9 @@ async def _run(name: str, service: Service, settings: Settings) -> None:
     try:
         store = Store(bus, settings.namespace)
         await store.declare(replicas=settings.stream_replicas, mind_timers=name == "agent")
-        if name == "agent" and settings.stream_replicas > 1:
-            await store.replicate(settings.stream_replicas)
         if name == "agent":
+            if settings.stream_replicas > 1:
+                await store.replicate(settings.stream_replicas)
             tasks.spawn(forward_fired_timers(bus, store.subjects))
         await RING.serve(store)
         async with service(store) as serves:

@@ -12,10 +12,9 @@ from threadline.config.files import suggest
 from threadline.config.section import Section
 from threadline.config.sections import AgentConfig, ConfigFile, McpConfig, ProviderConfig, ServerConfig
 from threadline.config.sources import CONFIG_FILE, is_fast_agents, is_secrets
-from threadline.errors import SetupError
+from threadline.errors import MISSPELT_LIKENESS, SetupError
 
 MAX_PROBLEMS = 10
-MISSPELT_LIKENESS = 0.8
 
 # A slip such as a missing space after the colon makes a secret part of a key, so only what looks like a key is shown.
 _KEY = re.compile(r"[A-Za-z_ -]{1,30}\d{0,2}")

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any, TypeAlias, TypeVar, get_args
 
 from threadline.core.steps import Hook
-from threadline.errors import SetupError
+from threadline.errors import MISSPELT_LIKENESS, SetupError
 from threadline.plugins.contexts import (
     ModelRequest,
     ModelResponse,
@@ -17,7 +17,6 @@ from threadline.plugins.contexts import (
 )
 from threadline.plugins.decisions import Block, Decision, Retry, Stop
 from threadline.resources import Openers
-from threadline.tools.signature import SLIP_LIKENESS
 
 T = TypeVar("T")
 Answer: TypeAlias = T | Awaitable[T | None] | None
@@ -77,6 +76,6 @@ def check_hooks(plugin: Plugin) -> None:
     phases = get_args(Hook)
     for name in dir(plugin):
         if not (name.startswith("_") or name in phases) and callable(getattr(type(plugin), name, None)):
-            for phase in get_close_matches(name, phases, n=1, cutoff=SLIP_LIKENESS):
+            for phase in get_close_matches(name, phases, n=1, cutoff=MISSPELT_LIKENESS):
                 if not plugin.has(phase):
                     raise SetupError(f"{plugin.label}.{name} is not a hook. Name it {phase}, or else _{name}.")

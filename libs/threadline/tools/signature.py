@@ -10,12 +10,9 @@ from inspect import Parameter
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Self
 
-from threadline.errors import InvalidError
+from threadline.errors import MISSPELT_LIKENESS, InvalidError
 from threadline.state import StateType
 from threadline.tools.context import ToolContext
-
-SLIP_LIKENESS = 0.8
-"""A name this like one that has a meaning is taken for a misspelling of it, which would silently check nothing."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class Signature:
                 state = _state_type(parameter.annotation) or state
             elif name in offered:
                 wanted[name] = offered[name]
-            elif parameter.default is Parameter.empty or get_close_matches(name, untaken, cutoff=SLIP_LIKENESS):
+            elif parameter.default is Parameter.empty or get_close_matches(name, untaken, cutoff=MISSPELT_LIKENESS):
                 choices = ", ".join([*offered, "ctx"])
                 raise InvalidError(f"{option} takes {name!r}, which the tool does not. It may take: {choices}.")
         return cls(function, _is_async(function), tuple(wanted.values()), tuple(contexts), state)

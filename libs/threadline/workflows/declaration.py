@@ -36,14 +36,20 @@ class Workflow(Agent[I, O]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._refuse_options_of_the_loop()
+        if not (self.own_tools or self.toolbox_names):
+            self._refuse_guards_of_tools()
+
+    def _refuse_options_of_the_loop(self) -> None:
         for option in fields(Agent):
-            given = getattr(self, option.name) if option.name in _OF_THE_LOOP else option.default
-            if given != option.default and given not in ([], {}):
+            if option.name in _OF_THE_LOOP and getattr(self, option.name) not in (option.default, [], {}):
                 raise SetupError(
                     f"The workflow {self.name!r} has no use for {option.name}. Give it to ctx.model, or to an agent "
                     "that the workflow calls."
                 )
-        for guard in self.all_plugins if not (self.own_tools or self.toolbox_names) else ():
+
+    def _refuse_guards_of_tools(self) -> None:
+        for guard in self.all_plugins:
             if isinstance(guard, Permissions | Guardrail) and not (guard.has("run_start") or guard.has("run_end")):
                 raise SetupError(
                     f"Agent {self.name!r} has no tools of its own for {guard.label} to check, and those of the agents "

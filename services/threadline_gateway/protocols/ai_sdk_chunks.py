@@ -169,9 +169,8 @@ class Chunks:
                 stand_ins.append(item)
             else:
                 called = self._calls[str(asked.call)]
-                arguments = (
-                    {"question": item.text} if item.kind == "question" else item.arguments
-                )  # As hooks left them.
+                # As hooks left them.
+                arguments = {"question": item.text} if item.kind == "question" else item.arguments
                 yield from _put(item, called.call, called.tool, arguments)
         if stand_ins:
             yield {"type": "start-step"}
